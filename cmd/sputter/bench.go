@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/sputter/sputter/cmd/sputter/internal/bench"
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/internal/bench"
 )
 
 type benchCommand struct {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/sputter/sputter/cmd/sputter/internal/report"
-	"github.com/sputter/sputter/cmd/sputter/internal/summary"
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
@@ -50,7 +49,7 @@ func (r *replayCommand) Run(c *console) error {
 	case r.TOML:
 		return printTOML(c, list)
 	}
-	sum, err := r.newSummary(summary.Replay)
+	sum, err := r.newSummary(report.Replay)
 	if err != nil {
 		return err
 	}
@@ -76,7 +75,7 @@ func (r *replayCommand) Run(c *console) error {
 }
 
 // replay runs each scenario on each target, and prints it as soon as it has.
-func (r *replayCommand) replay(c *console, list []*harness.Scenario, targets []harness.Target, sum *summary.Summary) error {
+func (r *replayCommand) replay(c *console, list []*harness.Scenario, targets []harness.Target, sum *report.Summary) error {
 	runner := r.newRunner(c)
 	defer runner.Close()
 	table := report.NewTable(c.stdout, list, targets)

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sputter/sputter/cmd/sputter/internal/summary"
+	"github.com/sputter/sputter/cmd/sputter/internal/report"
 )
 
 type reportFlags struct {
@@ -20,16 +20,16 @@ type reportFlags struct {
 }
 
 // newSummary refuses a report that cannot be written, before any case has run.
-func (f reportFlags) newSummary(command summary.Command) (*summary.Summary, error) {
+func (f reportFlags) newSummary(command report.Command) (*report.Summary, error) {
 	junit, _ := filepath.Abs(f.JUnit) // with no working directory, checkWritable fails
 	if html, _ := filepath.Abs(f.HTML); f.JUnit != "" && junit == html {
 		return nil, fmt.Errorf("--junit and --html both name %s", f.JUnit)
 	}
-	s := &summary.Summary{Command: command, ForJUnit: f.JUnit != "", ForHTML: f.HTML != ""}
+	s := &report.Summary{Command: command, ForJUnit: f.JUnit != "", ForHTML: f.HTML != ""}
 	return s, cmp.Or(checkWritable(f.JUnit), checkWritable(f.HTML))
 }
 
-func (f reportFlags) writeReports(s *summary.Summary) error {
+func (f reportFlags) writeReports(s *report.Summary) error {
 	return errors.Join(writeReport(f.JUnit, s.WriteJUnit), writeReport(f.HTML, s.WriteHTML))
 }
 

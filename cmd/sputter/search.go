@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/sputter/sputter/cmd/sputter/internal/report"
-	"github.com/sputter/sputter/cmd/sputter/internal/summary"
 	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
@@ -38,7 +37,7 @@ type searchFlags struct {
 type search struct {
 	*searchFlags
 	console   *console
-	summary   *summary.Summary
+	summary   *report.Summary
 	explorers []*explore.Explorer
 	// injected means that some case had a fault.
 	injected bool
@@ -46,7 +45,7 @@ type search struct {
 
 // search calls run for each target, and then reports what ran, even after an
 // interrupt or an error.
-func (f *searchFlags) search(c *console, command summary.Command, runner *harness.Runner, workers count, run func(*search, *explore.Explorer) error) error {
+func (f *searchFlags) search(c *console, command report.Command, runner *harness.Runner, workers count, run func(*search, *explore.Explorer) error) error {
 	defer runner.Close()
 	s := &search{searchFlags: f, console: c}
 	var err error
@@ -131,10 +130,10 @@ func (s *search) shrinkFindings() error {
 	return nil
 }
 
-func (s *search) save(f *summary.Finding) (path string, err error) {
+func (s *search) save(f *report.Finding) (path string, err error) {
 	found := f.Example
 	name := fmt.Sprintf("%s-%s", found.Result.Target, found.Scenario.Name)
-	if s.summary.Command == summary.Sweep {
+	if s.summary.Command == report.Sweep {
 		name += fmt.Sprint("-", found.Number)
 	}
 	shrunk := *f.Shrunk.Scenario

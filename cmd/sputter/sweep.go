@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 
-	"github.com/sputter/sputter/cmd/sputter/internal/summary"
+	"github.com/sputter/sputter/cmd/sputter/internal/report"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
 )
@@ -38,7 +38,7 @@ func (w *sweepCommand) Run(c *console) error {
 	if w.Exhaustive {
 		depth = explore.Exhaustive
 	}
-	return w.search(c, summary.Sweep, w.newRunner(c), workers, func(s *search, e *explore.Explorer) error {
+	return w.search(c, report.Sweep, w.newRunner(c), workers, func(s *search, e *explore.Explorer) error {
 		spinner := c.progress("finding sites", -1)
 		_ = spinner.RenderBlank()
 		sweep, err := e.Plan(c.ctx, depth, workloads...)

@@ -1,6 +1,3 @@
-// Package report prints the harness's results for people to read. Text from a
-// scenario file or a model is escaped, so that it cannot drive the terminal or
-// pass for a line of the report.
 package report
 
 import (

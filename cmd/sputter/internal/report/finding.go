@@ -1,10 +1,9 @@
-package summary
+package report
 
 import (
 	"fmt"
 	"slices"
 
-	"github.com/sputter/sputter/cmd/sputter/internal/report"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
 )
@@ -80,6 +79,6 @@ func (f *Finding) size() string {
 	for _, r := range s.Requests {
 		tokens += r.MaxTokens
 	}
-	return fmt.Sprintf("%s, %s, %s: %s", report.Plural(len(s.Faults), "fault"), report.Plural(len(s.Requests), "request"),
-		report.Plural(tokens, "reply token"), describe(explore.Case{Scenario: s}))
+	return fmt.Sprintf("%s, %s, %s: %s", Plural(len(s.Faults), "fault"), Plural(len(s.Requests), "request"),
+		Plural(tokens, "reply token"), describe(explore.Case{Scenario: s}))
 }

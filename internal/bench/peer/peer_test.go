@@ -12,9 +12,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sputter/sputter/cmd/sputter/internal/bench"
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/internal/bench"
 )
 
 func TestRatesShowTheMedianAndSpread(t *testing.T) {

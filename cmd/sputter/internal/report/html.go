@@ -1,4 +1,4 @@
-package summary
+package report
 
 import (
 	_ "embed" // for the page
@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sputter/sputter/cmd/sputter/internal/report"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
 )
@@ -46,13 +45,13 @@ func newFailure(c explore.Case) failure {
 	return failure{
 		Anchor: anchor(c), Workload: c.Scenario.Name, Name: describe(c), Account: account(c),
 		Number: c.Number, Verdict: verdict,
-		Clean: timeline(&harness.Result{Trace: result.CleanTrace}), Faulted: timeline(result),
+		Clean: timelineLines(&harness.Result{Trace: result.CleanTrace}), Faulted: timelineLines(result),
 	}
 }
 
-func timeline(result *harness.Result) []timelineLine {
+func timelineLines(result *harness.Result) []timelineLine {
 	var text strings.Builder
-	report.Timeline(&text, result)
+	Timeline(&text, result)
 	var lines []timelineLine
 	for line := range strings.Lines(text.String()) {
 		if event, indented := strings.CutPrefix(line, "  "); indented {
@@ -91,7 +90,7 @@ func (s *Summary) WriteHTML(w io.Writer) error {
 	}
 	page, err := template.New("page").Funcs(template.FuncMap{
 		"shown":  func(anchor string) bool { return shown[anchor] },
-		"plural": report.Plural,
+		"plural": Plural,
 	}).Parse(pageText)
 	if err != nil {
 		return err

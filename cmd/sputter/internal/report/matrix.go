@@ -1,4 +1,4 @@
-package summary
+package report
 
 import (
 	"cmp"
@@ -22,12 +22,12 @@ func columnOf(f faultinject.Fault) int {
 // A matrix counts cases by site and fault. Its rows are in the order first met.
 type matrix struct {
 	Name  string
-	Rows  []*row
+	Rows  []*matrixRow
 	Total cell
-	named map[string]*row
+	named map[string]*matrixRow
 }
 
-type row struct {
+type matrixRow struct {
 	Name  string
 	cells [len(columns)]cell
 }
@@ -61,7 +61,7 @@ func (c cell) String() string {
 func (m *matrix) add(name string, c explore.Case) {
 	r := m.named[name]
 	if r == nil {
-		r = &row{Name: name}
+		r = &matrixRow{Name: name}
 		m.named[name], m.Rows = r, append(m.Rows, r)
 	}
 	m.Total.add(c)
@@ -80,7 +80,7 @@ func (m *matrix) add(name string, c explore.Case) {
 func used[T any](m *matrix, all []T) []T {
 	var kept []T
 	for i, value := range all {
-		if slices.ContainsFunc(m.Rows, func(r *row) bool { return r.cells[i].Cases > 0 }) {
+		if slices.ContainsFunc(m.Rows, func(r *matrixRow) bool { return r.cells[i].Cases > 0 }) {
 			kept = append(kept, value)
 		}
 	}
@@ -88,8 +88,8 @@ func used[T any](m *matrix, all []T) []T {
 }
 
 // Columns and Cells leave out the columns that have no case.
-func (m *matrix) Columns() []string   { return used(m, columns[:]) }
-func (m *matrix) Cells(r *row) []cell { return used(m, r.cells[:]) }
+func (m *matrix) Columns() []string         { return used(m, columns[:]) }
+func (m *matrix) Cells(r *matrixRow) []cell { return used(m, r.cells[:]) }
 
 type matrices []*matrix
 
@@ -100,7 +100,7 @@ func (list *matrices) named(name string) *matrix {
 			return m
 		}
 	}
-	m := &matrix{Name: name, named: map[string]*row{}}
+	m := &matrix{Name: name, named: map[string]*matrixRow{}}
 	*list = append(*list, m)
 	return m
 }

@@ -17,10 +17,10 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/sputter/sputter/cmd/sputter/internal/bench"
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/cpu"
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/internal/bench"
 )
 
 type options struct {

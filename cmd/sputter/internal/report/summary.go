@@ -1,6 +1,4 @@
-// Package summary gathers the cases of a sweep, a fuzz or a replay into a matrix
-// and a list of findings, and writes them as text, JUnit XML or one HTML page.
-package summary
+package report
 
 import (
 	"cmp"
@@ -10,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sputter/sputter/cmd/sputter/internal/report"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
 )
@@ -39,7 +36,7 @@ type Summary struct {
 	// Omitted says which faults the targets cannot express.
 	Omitted []string
 
-	Tally    report.Tally
+	Tally    Tally
 	Findings []*Finding
 
 	symptoms map[symptom]*Finding
@@ -104,7 +101,7 @@ func failed(c explore.Case) bool {
 func (s *Summary) notes() []string {
 	var notes []string
 	for _, reason := range slices.Sorted(maps.Keys(s.skips)) {
-		notes = append(notes, fmt.Sprintf("skipped %s: %s", report.Plural(s.skips[reason], "case"), reason))
+		notes = append(notes, fmt.Sprintf("skipped %s: %s", Plural(s.skips[reason], "case"), reason))
 	}
 	for _, reason := range s.Omitted {
 		notes = append(notes, "left out: "+reason)
@@ -128,6 +125,6 @@ func describe(c explore.Case) string {
 // account is a case as replay prints it.
 func account(c explore.Case) string {
 	var text strings.Builder
-	report.Scenario(&text, c.Scenario, c.Result, harness.Control{})
+	Scenario(&text, c.Scenario, c.Result, harness.Control{})
 	return text.String()
 }

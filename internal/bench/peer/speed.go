@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sputter/sputter/cmd/sputter/internal/bench"
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/internal/bench"
 )
 
 // rates has a figure for each round.

@@ -1,11 +1,9 @@
-package summary
+package report
 
 import (
 	"fmt"
 	"io"
 	"strings"
-
-	"github.com/sputter/sputter/cmd/sputter/internal/report"
 )
 
 // maxDetails is the most workloads whose sites a terminal shows one by one.
@@ -29,7 +27,7 @@ func (s *Summary) WriteText(w io.Writer) {
 	for _, f := range s.Findings {
 		fmt.Fprintf(w, "\n%s\n%s", f.heading(), account(f.Example))
 		if f.Replay != "" {
-			fmt.Fprintf(w, "shrunk to %s\n  %s\n", f.size(), report.Escape(f.Replay))
+			fmt.Fprintf(w, "shrunk to %s\n  %s\n", f.size(), Escape(f.Replay))
 		}
 	}
 }
@@ -37,14 +35,14 @@ func (s *Summary) WriteText(w io.Writer) {
 // WriteNotes prints what was not tested.
 func (s *Summary) WriteNotes(w io.Writer) {
 	for _, note := range s.notes() {
-		fmt.Fprintln(w, report.Escape(note))
+		fmt.Fprintln(w, Escape(note))
 	}
 }
 
 func (m *matrix) writeText(w io.Writer) {
-	lines := [][]string{append([]string{report.Escape(m.Name)}, m.Columns()...)}
+	lines := [][]string{append([]string{Escape(m.Name)}, m.Columns()...)}
 	for _, r := range m.Rows {
-		line := []string{"  " + report.Escape(r.Name)}
+		line := []string{"  " + Escape(r.Name)}
 		for _, c := range m.Cells(r) {
 			line = append(line, c.String())
 		}
