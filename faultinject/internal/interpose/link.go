@@ -2,10 +2,12 @@ package interpose
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"net"
 	"strings"
 	"sync"
+	"time"
 )
 
 // SocketVariable names the socket in a program's environment.
@@ -47,29 +49,38 @@ func (l *Link) Go(n int) {
 }
 
 // Listen calls serve, in a goroutine of its own, for each connection to a new
-// socket. stop waits for those calls, so the processes must have ended first.
+// socket. Call stop once the processes have ended: it returns when all that they
+// said has been served.
 func Listen(socket string, serve func(*Link)) (stop func(), err error) {
-	listener, err := net.Listen("unix", socket)
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: socket, Net: "unix"})
 	if err != nil {
 		return nil, err
 	}
+	stopping, cancel := context.WithCancel(context.Background())
 	var group sync.WaitGroup
+	accept := func(conn net.Conn) {
+		group.Go(func() {
+			defer conn.Close()
+			// A process that is not the program's child may have been handed the socket.
+			defer context.AfterFunc(stopping, func() { _ = conn.SetDeadline(time.Now().Add(5 * time.Second)) })()
+			lines := bufio.NewScanner(conn)
+			lines.Buffer(nil, longestLine)
+			serve(&Link{lines, bufio.NewWriter(conn)})
+		})
+	}
 	group.Go(func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			group.Go(func() {
-				defer conn.Close()
-				lines := bufio.NewScanner(conn)
-				lines.Buffer(nil, longestLine)
-				serve(&Link{lines, bufio.NewWriter(conn)})
-			})
+		defer listener.Close()
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			accept(conn)
+		}
+		// A process may have connected, spoken and gone before it was accepted.
+		for _, conn := range backlog(listener) {
+			accept(conn)
 		}
 	})
 	return func() {
-		listener.Close()
+		cancel()
+		_ = listener.SetDeadline(time.Now())
 		group.Wait()
 	}, nil
 }
