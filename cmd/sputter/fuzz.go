@@ -9,6 +9,7 @@ import (
 
 	"github.com/sputter/sputter/cmd/sputter/internal/report"
 	"github.com/sputter/sputter/faultinject/explore"
+	"github.com/sputter/sputter/faultinject/harness"
 )
 
 type fuzzCommand struct {
@@ -43,7 +44,7 @@ func (f *fuzzCommand) Run(c *console) error {
 	if f.For > 0 && f.Runs == 0 {
 		runs, total = math.MaxInt, -1
 	}
-	return f.search(c, report.Fuzz, flags.newRunner(c), f.Threads, func(s *search, e *explore.Explorer) error {
+	return f.search(c, report.Fuzz, []*harness.Scenario{fixed}, flags.newRunner(c), f.Threads, func(s *search, e *explore.Explorer) error {
 		ctx, cancel := context.WithTimeout(c.ctx, cmp.Or(time.Duration(f.For), math.MaxInt64))
 		defer cancel()
 		err := s.gather(e.Target.Name(), total, e.Fuzz(ctx, f.Seed, runs, fixed.Engine))

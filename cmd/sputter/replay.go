@@ -53,7 +53,7 @@ func (r *replayCommand) Run(c *console) error {
 	if err != nil {
 		return err
 	}
-	targets, err := r.openTargets(c)
+	targets, err := r.openTargets(c, list)
 	if err != nil {
 		return err
 	}
@@ -83,6 +83,9 @@ func (r *replayCommand) replay(c *console, list []*harness.Scenario, targets []h
 	for i, s := range list {
 		var results []*harness.Result
 		for _, target := range targets {
+			if !r.runsOn(s, target) {
+				continue
+			}
 			result, err := runner.Run(c.ctx, target, s)
 			if err != nil {
 				return fmt.Errorf("%s: %w", s.Name, err)
@@ -120,6 +123,9 @@ func (r *replayCommand) scenarios() ([]*harness.Scenario, error) {
 	}
 	for _, s := range list {
 		r.overrideFaults(s)
+		if len(r.Target) == 1 {
+			s.Target = targetName(r.Target[0])
+		}
 		if err := r.override(s); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Name, err)
 		}

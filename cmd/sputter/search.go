@@ -43,16 +43,16 @@ type search struct {
 	injected bool
 }
 
-// search calls run for each target, and then reports what ran, even after an
-// interrupt or an error.
-func (f *searchFlags) search(c *console, command report.Command, runner *harness.Runner, workers count, run func(*search, *explore.Explorer) error) error {
+// search calls run for each target of the workloads, and then reports what ran,
+// even after an interrupt or an error.
+func (f *searchFlags) search(c *console, command report.Command, workloads []*harness.Scenario, runner *harness.Runner, workers count, run func(*search, *explore.Explorer) error) error {
 	defer runner.Close()
 	s := &search{searchFlags: f, console: c}
 	var err error
 	if s.summary, err = f.newSummary(command); err != nil {
 		return err
 	}
-	targets, err := f.openTargets(c)
+	targets, err := f.openTargets(c, workloads)
 	if err != nil {
 		return err
 	}
@@ -137,6 +137,7 @@ func (s *search) save(f *report.Finding) (path string, err error) {
 		name += fmt.Sprint("-", found.Number)
 	}
 	shrunk := *f.Shrunk.Scenario
+	shrunk.Target = found.Result.Target
 	shrunk.Title = fmt.Sprintf("Violates %s on %s; found by sputter %s", f.Invariant, found.Result.Target, s.summary.Command)
 	f.Shrunk.Scenario = &shrunk
 	text, err := shrunk.TOML()

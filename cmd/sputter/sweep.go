@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/sputter/sputter/cmd/sputter/internal/report"
 	"github.com/sputter/sputter/faultinject/explore"
@@ -38,10 +39,11 @@ func (w *sweepCommand) Run(c *console) error {
 	if w.Exhaustive {
 		depth = explore.Exhaustive
 	}
-	return w.search(c, report.Sweep, w.newRunner(c), workers, func(s *search, e *explore.Explorer) error {
+	return w.search(c, report.Sweep, workloads, w.newRunner(c), workers, func(s *search, e *explore.Explorer) error {
 		spinner := c.progress("finding sites", -1)
 		_ = spinner.RenderBlank()
-		sweep, err := e.Plan(c.ctx, depth, workloads...)
+		elsewhere := func(s *harness.Scenario) bool { return !w.runsOn(s, e.Target) }
+		sweep, err := e.Plan(c.ctx, depth, slices.DeleteFunc(slices.Clone(workloads), elsewhere)...)
 		_ = spinner.Finish()
 		if err != nil {
 			return err

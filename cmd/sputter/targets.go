@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -22,18 +24,65 @@ var targets = map[string]func(*targetFlags, *console) (harness.Target, error){
 }
 
 type targetFlags struct {
-	Target []string `default:"engine" placeholder:"NAME" help:"What to test: engine (the default), server, unguarded or llama-server. A comma joins several."`
+	Target []string `placeholder:"NAME" help:"What to test: engine (the default, if the scenario names none), server, unguarded or llama-server. A comma joins several."`
 
 	ServerBin string   `placeholder:"PATH" help:"The program for --target llama-server (default: llama-server, from PATH)."`
 	ServerArg []string `sep:"none" placeholder:"ARG" help:"One more argument for llama-server, as in --server-arg=-fa --server-arg=off. Repeatable."`
 }
 
-// openTargets returns the targets in the order given, each once.
-func (f *targetFlags) openTargets(c *console) ([]harness.Target, error) {
+// inProcess is the targets that a scenario file may choose. A file never starts
+// a program.
+var inProcess = []string{"engine", "server", "unguarded"}
+
+func targetName(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
+
+// ownTarget is what a scenario runs on without --target.
+func ownTarget(s *harness.Scenario) string { return cmp.Or(targetName(s.Target), "engine") }
+
+// runsOn reports whether a scenario is to run on one of the targets opened.
+func (f *targetFlags) runsOn(s *harness.Scenario, target harness.Target) bool {
+	return f.Target != nil || ownTarget(s) == target.Name()
+}
+
+// targetNames is --target, or else the scenarios' own targets.
+func (f *targetFlags) targetNames(list []*harness.Scenario) ([]string, error) {
+	if f.Target != nil {
+		return f.Target, nil
+	}
+	var names []string
+	for _, s := range list {
+		name := ownTarget(s)
+		if err := checkTarget(name); err != nil {
+			return nil, fmt.Errorf("%s: %w", s.Name, err)
+		}
+		if !slices.Contains(inProcess, name) {
+			return nil, fmt.Errorf("%s is for %s, and a scenario file never starts a program: to start it, run\n  %s",
+				s.Name, name, commandLine(slices.Insert(slices.Clone(os.Args[1:]), 1, "--target", name)))
+		}
+		names = append(names, name)
+	}
+	return names, nil
+}
+
+// commandLine is a run of sputter, as a shell would take it.
+func commandLine(args []string) string {
+	line := "sputter"
+	for _, arg := range args {
+		line += " " + shellWord(arg)
+	}
+	return line
+}
+
+// openTargets returns the targets of some scenarios in the order given, each once.
+func (f *targetFlags) openTargets(c *console, list []*harness.Scenario) ([]harness.Target, error) {
+	names, err := f.targetNames(list)
+	if err != nil {
+		return nil, err
+	}
 	var opened []harness.Target
 	seen := map[string]bool{}
-	for _, name := range f.Target {
-		name = strings.ToLower(strings.TrimSpace(name))
+	for _, name := range names {
+		name = targetName(name)
 		if err := checkTarget(name); err != nil {
 			return nil, err
 		}

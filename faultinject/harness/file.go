@@ -48,8 +48,14 @@ func Parse(filename string, data []byte) (*Scenario, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %s", filename, strings.TrimPrefix(err.Error(), "toml: "))
 	}
+	if match := reproducerTitle.FindStringSubmatch(s.Title); match != nil {
+		s.Target = cmp.Or(s.Target, match[1])
+	}
 	return s, nil
 }
+
+// reproducerTitle is the only record of the target in a reproducer with no target key.
+var reproducerTitle = regexp.MustCompile(`^Violates \w+ on (\S+); found by sputter (?:sweep|fuzz)$`)
 
 func (s *Scenario) decode(data []byte) error {
 	if len(data) > maxFileSize {

@@ -26,6 +26,9 @@ type Scenario struct {
 	// Source is where the incident was reported, and Symptom what its user saw.
 	Source  string `toml:"source,omitempty"`
 	Symptom string `toml:"symptom,omitempty"`
+	// Target names what the scenario is meant to run on. It is for the caller of
+	// [Runner.Run] to choose by: the runner takes whatever target it is given.
+	Target string `toml:"target,omitempty"`
 	// Seed decides which matches a fault with p fires on.
 	Seed     int64               `toml:"seed"`
 	Faults   []faultinject.Fault `toml:"faults"`
