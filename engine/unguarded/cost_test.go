@@ -125,8 +125,9 @@ func (s *sharedWeights) NewBuffer(spec device.BufferSpec) (device.Buffer, error)
 	return buffer, err
 }
 
-func check(b *testing.B, err error) {
+func check(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		b.Fatal(err)
+		tb.Fatal(err)
 	}
 }

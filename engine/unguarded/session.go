@@ -1,82 +1,168 @@
 package unguarded
 
 import (
+	"cmp"
+	"context"
+	"slices"
+
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/engine/internal/kv"
 	"github.com/sputter/sputter/engine/internal/model"
 )
 
-// A session is the memory of one reply. A refused allocation leaves a nil
-// buffer in it, and nothing looks.
-type session struct {
-	*Model
-	owner   device.Owner
-	length  int
-	encoder model.Forward
-	picked  [1]int32
+// A Session is one context. It has KV pages for its window and no more, and
+// nothing checks that an append stays inside them. No fault poisons it.
+type Session struct {
+	model  *Model
+	owner  device.Owner
+	path   device.Path
+	window int
+	table  *kv.Table
+	// tokens has an entry for each position that was encoded, whether it ran or not.
+	tokens, pin []int32
 
-	scratch           device.Buffer
-	best, logits, ids device.View
-	pages, open       [][]device.Buffer // by layer
-	buffers           []device.Buffer
+	forward         model.Forward
+	scratch, result device.Buffer
 }
 
-func (m *Model) newSession(request, rows int) *session {
-	spec := m.file.Spec()
-	s := &session{
-		Model: m,
-		owner: device.Owner{Session: request + 2, Request: request},
-		pages: make([][]device.Buffer, spec.Layers),
-		open:  make([][]device.Buffer, spec.Layers),
-	}
-	prefill := device.BufferSpec{Phase: device.PhasePrefill, Layer: device.NoLayer}
-	s.scratch = s.allocate(prefill, device.RoleScratch, spec.ScratchSize(rows))
-	result := s.allocate(prefill, device.RoleResult, 4*(1+spec.Vocabulary+rows))
-	s.best = device.View{Buffer: result, Shape: device.Shape{Type: device.I32, Rows: 1, Cols: 1}}
-	s.logits = device.View{Buffer: result, Offset: 4, Shape: device.Shape{Type: device.F32, Rows: 1, Cols: spec.Vocabulary}}
-	s.ids = device.View{Buffer: result, Offset: 4 + s.logits.Size(), Shape: s.best.Shape}
-	if result != nil {
-		_ = result.Write(0, make([]byte, s.ids.Offset)) // as Metal zeroes a new buffer
-	}
-	return s
+// NewSession returns an empty context of window positions, or of the model's
+// window if that is 0. It does not fail.
+func (m *Model) NewSession(window int) (*Session, error) {
+	return m.newSession(int(m.lastID.Add(1)), cmp.Or(window, m.config.Window)), nil
 }
 
-// grow adds KV pages for length positions, up to the window given at load.
-func (s *session) grow(phase device.Phase, length int) {
-	spec := s.file.Spec()
-	for from := len(s.pages[0]) * device.PagePositions; from < min(length, s.config.Window); from += device.PagePositions {
-		for layer := range s.pages {
-			page := device.BufferSpec{Phase: phase, Layer: layer}
-			if s.config.KV == device.KVKivi {
-				s.open[layer] = append(s.open[layer], s.allocate(page, device.RoleKV, spec.KVLayout(device.KVF16).PageSize()))
-			}
-			page.Positions = device.Range{From: from, To: from + device.PagePositions}
-			s.pages[layer] = append(s.pages[layer], s.allocate(page, device.RoleKV, spec.KVLayout(s.config.KV).PageSize()))
+func (m *Model) newSession(id, window int) *Session {
+	owner := device.Owner{Session: id, Request: device.NoRequest}
+	return &Session{model: m, owner: owner, path: m.config.Path, window: window, table: m.pool.NewTable()}
+}
+
+// Len is the number of positions that the session holds.
+func (s *Session) Len() int { return len(s.tokens) }
+
+// Window is the number of positions that the session has pages for.
+func (s *Session) Window() int { return s.window }
+
+// Err is always nil.
+func (s *Session) Err() error { return nil }
+
+// PinPrefix replaces what the session holds with tokens, which Reset keeps.
+func (s *Session) PinPrefix(ctx context.Context, tokens []int32) error {
+	if slices.Equal(tokens, s.pin) {
+		return s.Reset(ctx)
+	}
+	s.pin = nil
+	s.truncate(0)
+	if len(tokens) > 0 {
+		if _, err := s.Prefill(ctx, tokens); err != nil {
+			return err
 		}
 	}
+	s.pin = slices.Clone(tokens)
+	return nil
 }
 
-// Layer makes a session a model.Cache.
-func (s *session) Layer(layer, pos int) device.KV {
-	open := s.open[layer]
-	return device.KV{
-		KVLayout: s.file.Spec().KVLayout(s.config.KV),
-		Pages:    s.pages[layer],
-		Open:     open[min(pos/device.PagePositions, len(open)):],
+// Reset drops everything after the pin.
+func (s *Session) Reset(context.Context) error {
+	s.truncate(len(s.pin))
+	return nil
+}
+
+// Close releases the session's memory.
+func (s *Session) Close() {
+	s.truncate(0)
+	release(&s.scratch)
+	release(&s.result)
+}
+
+// Prefill appends tokens, and returns the greedy pick that follows them.
+func (s *Session) Prefill(ctx context.Context, tokens []int32) (int32, error) {
+	return last(s.append(ctx, device.PhasePrefill, tokens, nil))
+}
+
+// PrefillEmbeddings is Prefill for vectors.
+func (s *Session) PrefillEmbeddings(ctx context.Context, vectors []float32) (int32, error) {
+	ids := slices.Repeat([]int32{kv.NoToken}, len(vectors)/s.model.file.Spec().Width)
+	return last(s.append(ctx, device.PhasePrefill, ids, vectors))
+}
+
+// Decode appends one token, and returns the greedy pick that follows it.
+func (s *Session) Decode(ctx context.Context, token int32) (int32, error) {
+	return last(s.append(ctx, device.PhaseDecode, []int32{token}, nil))
+}
+
+// Advance is Decode for one embedding.
+func (s *Session) Advance(ctx context.Context, vector []float32) (int32, error) {
+	return last(s.append(ctx, device.PhaseDecode, []int32{kv.NoToken}, vector))
+}
+
+// Verify appends tokens in one pass, and returns the greedy pick after each.
+func (s *Session) Verify(ctx context.Context, tokens []int32) ([]int32, error) {
+	return s.append(ctx, device.PhaseVerify, tokens, nil)
+}
+
+// Rollback drops the last n positions.
+func (s *Session) Rollback(n int) error {
+	s.truncate(len(s.tokens) - n)
+	return nil
+}
+
+// append runs rows, and returns the picks of their last pass.
+func (s *Session) append(ctx context.Context, phase device.Phase, ids []int32, vectors []float32) (picks []int32, err error) {
+	s.owner.Request, s.path = device.RequestOf(ctx), s.model.config.Path
+	start := len(s.tokens)
+	p := s.newPass(phase, ids)
+	if p.vectors = vectors; phase == device.PhasePrefill {
+		for in := (prompt{ids: ids, vectors: vectors, cached: start == 0}); len(in.ids) > 0 && err == nil; {
+			p, err = s.prefill(&in)
+		}
+	} else {
+		err = p.run()
 	}
-}
-
-func (s *session) allocate(spec device.BufferSpec, role device.Role, size int) device.Buffer {
-	spec.Role, spec.Size, spec.Path, spec.Owner = role, size, device.PathStep, s.owner
-	buffer, err := s.device.NewBuffer(spec)
+	if err == nil {
+		picks, err = p.picks()
+	}
 	if err != nil {
-		return nil
+		s.truncate(start)
 	}
-	s.buffers = append(s.buffers, buffer)
-	return buffer
+	return picks, withCode(err)
 }
 
-func (s *session) close() {
-	for _, buffer := range s.buffers {
-		buffer.Release()
+// A prompt is what is left to prefill.
+type prompt struct {
+	ids     []int32
+	vectors []float32
+	// cached means that it starts a context, and goes through the prompt cache.
+	cached bool
+}
+
+// prefill runs the next chunk of a prompt, and caches its pages unseen.
+func (s *Session) prefill(in *prompt) (*pass, error) {
+	if in.cached && len(s.tokens) == 0 {
+		found := s.table.Adopt(0, in.ids[:len(in.ids)-1])
+		s.tokens, in.ids = append(s.tokens, in.ids[:found]...), in.ids[found:]
 	}
+	rows := min(len(in.ids), s.model.config.Chunk)
+	values := rows * len(in.vectors) / len(in.ids)
+	p := s.newPass(device.PhasePrefill, in.ids[:rows])
+	p.vectors = in.vectors[:values]
+	if err := p.run(); err != nil {
+		return nil, err
+	}
+	in.ids, in.vectors = in.ids[rows:], in.vectors[values:]
+	if in.cached {
+		s.table.Share(s.tokens[:min(len(s.tokens), s.window)])
+	}
+	return p, nil
+}
+
+func (s *Session) truncate(n int) {
+	s.tokens = s.tokens[:n]
+	s.table.Truncate(n)
+}
+
+func last(picks []int32, err error) (int32, error) {
+	if err != nil {
+		return 0, err
+	}
+	return picks[len(picks)-1], nil
 }

@@ -1,7 +1,11 @@
-// Package unguarded is the control: the engine's model and kernels, driven by
-// the decode loop that people really write. It trusts every wait, never scans a
-// row, sizes its tables once at load and ignores what the device returns. It
-// shows each fault's true symptom, and that the oracle can fail.
+// Package unguarded is the control: the engine's model, kernels and settings,
+// driven the way that people really write it. It trusts every wait, scans no
+// row, checks no window, sizes its RoPE tables once, and caches whatever a
+// prefill left. It shows each fault's true symptom, and that the oracle can fail.
+//
+// It returns every error that a call gives it, and with no fault and room to
+// spare it gives the engine's tokens. [Session], [Scheduler] and [Stream] have
+// the engine's methods, less the promises.
 //
 // Do not serve anything with it. Under a fault it gives wrong tokens, hangs or
 // panics.
@@ -10,100 +14,97 @@ package unguarded
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"iter"
+	"sync/atomic"
 
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/engine/internal/kv"
 	"github.com/sputter/sputter/engine/internal/model"
-	"github.com/sputter/sputter/engine/internal/sample"
 )
 
-// A Model is weights and RoPE tables on a device.
+// A Model is weights, RoPE tables and KV memory on a device.
 type Model struct {
 	file    *model.File
 	device  device.Device
 	config  engine.Config
 	weights *model.Weights
 	rope    model.Rope
+	pool    *kv.Pool
+	lastID  atomic.Int64
 }
 
-// Load puts a model on a device, with no warm-up. Of config it heeds KV, Window
-// and Chunk: its one path is step.
+// Load puts a model on a device, and warms it up with a pass whose outcome it
+// does not ask for. Path auto is step. It has no deadline and no log.
 func Load(file *engine.File, dev device.Device, config engine.Config) (*Model, error) {
 	config.KV = cmp.Or(config.KV, device.KVF16)
 	config.Window = cmp.Or(config.Window, file.Info().Window)
-	config.Chunk = cmp.Or(config.Chunk, 512)
-	m := &Model{file: (*model.File)(file), device: dev, config: config}
-	spec := device.BufferSpec{Phase: device.PhaseLoad, Path: device.PathStep, Owner: device.Owner{Request: device.NoRequest}}
-	var err error
-	if m.weights, err = m.file.Upload(dev.NewBuffer, spec); err != nil {
-		return nil, err
+	config.Chunk, config.Chain = cmp.Or(config.Chunk, 512), cmp.Or(config.Chain, 8)
+	if config.Path == "" || config.Path == device.PathAuto {
+		config.Path = device.PathStep
 	}
-	if m.rope, err = m.file.GrowRope(nil, config.Window, dev.NewBuffer, spec); err != nil {
+	m := &Model{file: (*model.File)(file), device: dev, config: config}
+	m.pool = kv.NewPool(dev.NewBuffer, m.file.Spec().KVLayout(config.KV), m.file.Spec().Layers, dev.Info().Memory)
+
+	warmUp := m.newSession(0, 1)
+	defer warmUp.Close()
+	p := warmUp.newPass(device.PhaseLoad, []int32{0})
+	var err error
+	if m.weights, err = m.file.Upload(dev.NewBuffer, p.spec(warmUp)); err != nil {
+		return nil, withCode(err)
+	}
+	if m.rope, err = m.file.GrowRope(nil, config.Window, dev.NewBuffer, p.spec(warmUp)); err == nil {
+		err = p.run()
+	}
+	if err != nil {
 		m.Close()
-		return nil, err
+		return nil, withCode(err)
 	}
 	return m, nil
 }
 
-// Close releases the model's buffers.
+// DropCache empties the prompt cache.
+func (m *Model) DropCache() { m.pool.DropCache() }
+
+// Close releases the model's buffers. Close its sessions first.
 func (m *Model) Close() {
+	m.DropCache()
 	m.rope.Release()
 	m.weights.Release()
 }
 
 // Generate yields the reply to a request in a context of its own, until
-// MaxTokens or the end of the sequence. It has no way to report a failure. Of
-// ctx it heeds only the request's number.
+// MaxTokens or the end of the sequence. An error only ends it early: a [Stream]
+// says which. Of ctx it heeds only the request's number.
 func (m *Model) Generate(ctx context.Context, r engine.Request) iter.Seq[int32] {
+	r.Isolated = true
 	return func(yield func(int32) bool) {
-		s := m.newSession(device.RequestOf(ctx), min(len(r.Prompt), m.config.Chunk))
-		defer s.close()
-		sampler := sample.Sampler{Temperature: r.Temperature, Seed: r.Seed, TopK: r.TopK, TopP: r.TopP, MinP: r.MinP}
-		for rest := r.Prompt; len(rest) > 0; rest = rest[min(len(rest), m.config.Chunk):] {
-			s.forward(device.PhasePrefill, rest[:min(len(rest), m.config.Chunk)])
-		}
-		for n := 1; ; n++ {
-			token := s.pick(&sampler)
-			if !r.IgnoreEOS && m.file.Tokenizer().IsEnd(token) || !yield(token) || n == r.MaxTokens {
+		session, scheduler := m.newSession(int(m.lastID.Add(1)), m.config.Window), m.NewScheduler()
+		defer session.Close()
+		stream := scheduler.Start(context.WithoutCancel(ctx), session, r)
+		defer stream.Close()
+		for !stream.Done() {
+			if token, ok := stream.Next(); !ok {
+				scheduler.Step(ctx)
+			} else if !yield(token.ID) {
 				return
 			}
-			s.forward(device.PhaseDecode, []int32{token})
 		}
 	}
 }
 
-// forward runs ids through the model, and leaves the logits and their argmax.
-func (s *session) forward(phase device.Phase, ids []int32) {
-	s.grow(phase, s.length+len(ids))
-	input := s.ids.Slice(0, len(ids))
-	_ = input.Buffer.Write(input.Offset, model.Bytes(ids))
-
-	span := device.Span{Owner: s.owner, Pos: s.length, Rows: len(ids)}
-	cb, _ := s.device.NewCommandBuffer(device.Label{Phase: phase, Path: device.PathStep, Spans: []device.Span{span}})
-	defer cb.Release()
-	f := &s.encoder
-	f.Begin(cb)
-	f.Weights, f.Outputs = s.weights, 1
-	f.Sequences = append(f.Sequences[:0], model.Sequence{Pos: s.length, Rows: len(ids), Cache: s, Rope: s.rope})
-	f.Activations = s.file.Spec().Activations(s.scratch, len(ids))
-	f.Embed(input)
-	for layer := range s.file.Spec().Layers {
-		f.Layer(layer)
+// withCode gives an error from the device the engine's code for it.
+func withCode(err error) error {
+	code := engine.ErrCommandBuffer
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, device.ErrKVExhausted):
+		code = engine.ErrKVExhausted
+	case errors.Is(err, device.ErrOutOfMemory):
+		code = engine.ErrOutOfMemory
 	}
-	f.Head(s.logits)
-	f.Dispatch(len(ids)-1, device.Op{Kind: device.Argmax, Dst: s.best, Src: s.logits})
-	cb.Commit()
-	cb.WaitUntilCompleted() // cb-unchecked: this is the bug that the control exists to have
-	s.length += len(ids)
-}
-
-func (s *session) pick(sampler *sample.Sampler) int32 {
-	if sampler.Greedy() {
-		_ = s.best.Buffer.Read(s.best.Offset, model.Bytes(s.picked[:]))
-		return s.picked[0]
-	}
-	row := make([]float32, s.logits.Cols)
-	_ = s.logits.Buffer.Read(s.logits.Offset, model.Bytes(row))
-	return sampler.Draw(row, s.length-1)
+	return fmt.Errorf("%w: %w", code, err)
 }
