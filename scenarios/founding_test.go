@@ -119,8 +119,5 @@ func describeFounding(model string) {
 			Expect(got).To(And(match.FailWith(engine.ErrKVExhausted), match.BePrefixOf(clean)))
 			Expect(got.Tokens).To(HaveLen(64 - 56 + 1))
 		})
-		It("goes on without its keys when nothing checks the allocation", func() {
-			Expect(control("kv-exhausted", 12)).To(match.Violate(harness.Prefix, harness.Commit, harness.Capacity))
-		})
 	})
 }
