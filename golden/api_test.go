@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"go/types"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -27,35 +28,51 @@ func modulePackages(t *testing.T) []*packages.Package {
 }
 
 // What is exported has to keep working for ever, so adding to it is a decision,
-// and no line of the listing may go.
+// and -update only ever adds to the listing.
 func TestExportedAPI(t *testing.T) {
-	var got []string
+	var printed []string
 	for _, pkg := range modulePackages(t) {
 		if pkg.Name != "main" && !strings.Contains(pkg.PkgPath, "/internal") {
-			got = append(got, exported(pkg.Types)...)
+			printed = append(printed, exported(pkg.Types)...)
 		}
 	}
-	slices.Sort(got)
-	if *update {
-		if err := os.WriteFile("api.txt", []byte(strings.Join(got, "\n")+"\n"), 0o644); err != nil {
+	slices.Sort(printed)
+	got := withoutParameterNames(printed)
+	for _, line := range missing(listing(t, released+"/api.txt"), got) {
+		t.Errorf("released, and now removed or changed, which breaks users: %s", line)
+	}
+	listed := listing(t, "api.txt")
+	for _, line := range missing(listed, got) {
+		t.Errorf("removed or changed (if no release had it, delete it from api.txt by hand): %s", line)
+	}
+	if *update && !t.Failed() {
+		if err := os.WriteFile("api.txt", []byte(strings.Join(printed, "\n")+"\n"), 0o644); err != nil {
 			t.Fatal(err)
 		}
+		return
 	}
-	listing, err := os.ReadFile("api.txt")
+	for _, line := range missing(got, listed) {
+		t.Errorf("added (run with -update if that is meant): %s", line)
+	}
+}
+
+func listing(t *testing.T, file string) []string {
+	text, err := os.ReadFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := strings.Split(strings.TrimSpace(string(listing)), "\n")
-	for _, line := range want {
-		if !slices.Contains(got, line) {
-			t.Errorf("removed or changed, which breaks users: %s", line)
-		}
+	return withoutParameterNames(lines(string(text)))
+}
+
+var parameterName = regexp.MustCompile(`(\(|, )\w+ `)
+
+// withoutParameterNames leaves out what may change with no harm to a caller.
+func withoutParameterNames(listing []string) []string {
+	var bare []string
+	for _, line := range listing {
+		bare = append(bare, parameterName.ReplaceAllString(line, "$1"))
 	}
-	for _, line := range got {
-		if !slices.Contains(want, line) {
-			t.Errorf("added (run with -update if that is meant): %s", line)
-		}
-	}
+	return bare
 }
 
 // exported has a line for each exported name, field and method of a package.

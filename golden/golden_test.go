@@ -27,12 +27,16 @@ func TestTranscripts(t *testing.T) {
 	}
 	goEnv := goEnvironment(t)
 
+	releasedDir, err := filepath.Abs(released)
+	if err != nil {
+		t.Fatal(err)
+	}
 	areas, err := os.ReadDir(".")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, area := range areas {
-		if !area.IsDir() {
+		if !area.IsDir() || area.Name() == "testdata" {
 			continue
 		}
 		t.Run(area.Name(), func(t *testing.T) {
@@ -40,11 +44,14 @@ func TestTranscripts(t *testing.T) {
 				Dir:                 area.Name(),
 				UpdateScripts:       *update,
 				RequireExplicitExec: true,
-				Cmds:                map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
+				Cmds: map[string]func(*testscript.TestScript, bool, []string){
+					"exits": exits, "hasflags": hasFlags, "hasfields": hasFields, "haslines": hasLines,
+				},
 				Setup: func(env *testscript.Env) error {
 					env.Vars = append(env.Vars, goEnv...)
 					env.Setenv("PATH", bin+string(os.PathListSeparator)+env.Getenv("PATH"))
 					env.Setenv("SPUTTER_CACHE", filepath.Join(env.WorkDir, ".cache"))
+					env.Setenv("RELEASED", releasedDir)
 					return nil
 				},
 			})

@@ -1,0 +1,6 @@
+final class Engine {
+    func decode(_ job: MTLCommandBuffer) {
+        job.commit()
+        job.waitUntilCompleted()
+    }
+}

@@ -1,0 +1,9 @@
+package mtl
+
+type CommandBuffer interface {
+	Commit()
+	WaitUntilCompleted()
+	Err() error
+}
+
+type Buffer interface{ Contents() []float32 }

@@ -1,0 +1,4 @@
+int run(void) {
+    [cb waitUntilCompleted];
+    return 0;
+}
