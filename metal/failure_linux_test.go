@@ -101,7 +101,7 @@ func TestOpenRefusesAGPUThatCannotBeTrusted(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := standin.Start(t)
-			m.Fail(name, 1)
+			m.Fail(name, 2) // the self-test has two norms
 			if _, err := openerOn(t, m)(); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want an error with %q", err, want)
 			}
@@ -111,7 +111,7 @@ func TestOpenRefusesAGPUThatCannotBeTrusted(t *testing.T) {
 
 func TestOpenRefusesAKernelThatDoesNotCompile(t *testing.T) {
 	broken := strings.Replace(shippedSource(t), "*receipt = args.word;", "*receipt = args.wrod;", 1)
-	_, err := gpu.Open(standin.Start(t).Libraries, broken, 0)
+	_, err := gpu.Open(standin.Start(t).Libraries, broken, gpu.Options{})
 	for _, want := range []string{"pick.metal:", "wrod", "MTLLibraryErrorDomain code 3"} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
@@ -124,7 +124,7 @@ func TestOpenRefusesKernelsThatLaunderNaN(t *testing.T) {
 		t.Skip("compiles the kernels a second time: set SPUTTER_FULL=1")
 	}
 	laundering := strings.Replace(shippedSource(t), "return sum / total;", "return max(sum / total, 0.0f);", 1)
-	if _, err := gpu.Open(standin.Start(t).Libraries, laundering, 0); err == nil || !strings.Contains(err.Error(), "a NaN came out as 0") {
+	if _, err := gpu.Open(standin.Start(t).Libraries, laundering, gpu.Options{}); err == nil || !strings.Contains(err.Error(), "a NaN came out as 0") {
 		t.Errorf("got %v, want the self-test to miss its NaN", err)
 	}
 }

@@ -19,12 +19,14 @@ import (
 func TestTheBudgetIsTheGPUsUnlessGiven(t *testing.T) {
 	m := standin.Start(t)
 	for given, want := range map[int64]int64{0: 6 << 30, 1 << 20: 1 << 20} {
-		d := opened(t, func() (device.Device, error) { return gpu.Open(m.Libraries, shippedSource(t), given) })
+		d := opened(t, func() (device.Device, error) {
+			return gpu.Open(m.Libraries, shippedSource(t), gpu.Options{Memory: given})
+		})
 		if got := d.Info(); got != (device.Info{Name: "metal (Stand-in GPU)", Memory: want}) {
 			t.Errorf("given %d, the device is %+v; want a budget of %d", given, got, want)
 		}
 	}
-	if _, err := gpu.Open(m.Libraries, shippedSource(t), -1); err == nil {
+	if _, err := gpu.Open(m.Libraries, shippedSource(t), gpu.Options{Memory: -1}); err == nil {
 		t.Error("a negative budget was accepted")
 	}
 }
@@ -53,19 +55,32 @@ func TestWeightsAreSharedWithTheirFileWhereMetalAllows(t *testing.T) {
 	for i := range shape.Rows {
 		data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(i)))
 	}
-	for name, c := range map[string]struct{ offset, refusals, shared int }{
-		"at the start of a page": {offset: 0, shared: 1},
-		"inside a page":          {offset: 4096 + 96, shared: 1},
-		"misaligned":             {offset: 2},
-		"refused by Metal":       {refusals: 1},
+	for name, c := range map[string]struct {
+		offset          int
+		heap            bool
+		atOpen, atAlloc string // what the stand-in gets wrong, once
+		shared          bool
+	}{
+		"at the start of a page":      {shared: true},
+		"inside a page":               {offset: 4096 + 96, shared: true},
+		"misaligned":                  {offset: 2},
+		"on the Go heap":              {heap: true},
+		"refused by Metal":            {atAlloc: "newBufferWithBytesNoCopy:length:options:deallocator:"},
+		"given a length of 0":         {atAlloc: "length"},
+		"unreadable in the self-test": {atOpen: "lending"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			spec := device.BufferSpec{Role: device.RoleWeights, Size: len(data), Data: mapped(t, data, c.offset), Matrix: shape}
-			m, d := onStandIn(t)
-			m.Fail("newBufferWithBytesNoCopy:length:options:deallocator:", c.refusals)
+			spec := device.BufferSpec{Role: device.RoleWeights, Size: len(data), Data: data, Matrix: shape}
+			if !c.heap {
+				spec.Data, spec.Mapped = mapped(t, data, c.offset), true
+			}
+			m := standin.Start(t)
+			m.Fail(c.atOpen, 1)
+			d := opened(t, openerOn(t, m))
+			m.Fail(c.atAlloc, 1)
 			matrix := device.View{Buffer: must(d.NewBuffer(spec))(t), Shape: shape}
-			if got := m.Borrowed(); got != c.shared {
-				t.Errorf("%d buffers are shared, want %d", got, c.shared)
+			if got := m.Borrowed() == 1; got != c.shared {
+				t.Errorf("%d buffers are shared", m.Borrowed())
 			}
 
 			id, row := newWord(t, d), newWord(t, d)

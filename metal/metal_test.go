@@ -120,6 +120,24 @@ func TestAttentionDoesNotHideAnInfiniteKey(t *testing.T) {
 	}
 }
 
+func TestOperandsMayOverlap(t *testing.T) {
+	d := opened(t, opener(t))
+	shape := device.Shape{Type: device.F32, Rows: 4, Cols: 1}
+	x := device.View{Buffer: must(d.NewBuffer(device.BufferSpec{Role: device.RoleResult, Size: shape.Size()}))(t), Shape: shape}
+	in, out, first := x.Slice(0, 2), x.Slice(2, 2), x.Slice(0, 1)
+	cb := commit(t, d, 0,
+		device.Op{Kind: device.Fill, Dst: x, Lanes: device.Range{To: 1}, Value: 3},
+		device.Op{Kind: device.MatMul, Dst: x.Slice(1, 1), Src: first, Arg: first, Addend: x.Slice(1, 1)}, // 12
+		device.Op{Kind: device.Add, Dst: out, Src: in, Addend: x.Slice(1, 1)},                             // 15, 24
+		device.Op{Kind: device.Add, Dst: out, Src: out, Addend: out})
+	if err := device.Await(t.Context(), cb); err != nil {
+		t.Fatal(err)
+	}
+	if a, b := firstLane(t, out), firstLane(t, x.Slice(3, 1)); a != 30 || b != 48 {
+		t.Errorf("got %v and %v, want 30 and 48", a, b)
+	}
+}
+
 func TestEveryPathGivesTheTokensOfTheCPU(t *testing.T) {
 	open := opener(t)
 	for _, kv := range device.KVModes() {

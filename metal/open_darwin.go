@@ -18,7 +18,7 @@ func open(opts Options) (device.Device, error) {
 		ObjC:         "/usr/lib/libobjc.A.dylib",
 		Metal:        "/System/Library/Frameworks/Metal.framework/Metal",
 		CoreGraphics: "/System/Library/Frameworks/CoreGraphics.framework/CoreGraphics",
-	}, text, opts.Memory)
+	}, text, gpu.Options{Memory: opts.Memory})
 	if _, ok := errors.AsType[gpu.UnavailableError](err); ok {
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}

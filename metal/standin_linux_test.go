@@ -17,7 +17,7 @@ func opener(t *testing.T) func() (device.Device, error) {
 func openerOn(t *testing.T, m *standin.Metal) func() (device.Device, error) {
 	t.Helper()
 	text := shippedSource(t)
-	return func() (device.Device, error) { return gpu.Open(m.Libraries, text, 0) }
+	return func() (device.Device, error) { return gpu.Open(m.Libraries, text, gpu.Options{}) }
 }
 
 func shippedSource(t *testing.T) string {

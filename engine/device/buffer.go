@@ -28,6 +28,8 @@ type BufferSpec struct {
 	// may share it rather than copy it, so it must not change, and stays
 	// mapped until the device is closed. No op writes to a weights buffer.
 	Data []byte
+	// Mapped means that Data lies in one memory mapping, outside Go's heap.
+	Mapped bool
 	// Matrix, unless zero, is the shape of Data, and lets the device repack
 	// it. Only [Embed] and [MatMul] then use the buffer, and they use it whole.
 	Matrix Shape

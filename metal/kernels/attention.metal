@@ -89,11 +89,12 @@ kernel void op_attention(constant Args &args [[buffer(0)]],
     if (halted != 0) {
         return;
     }
-    uint pos = args.pos + group.y;
+    uint row = args.first_y + group.y;
+    uint pos = args.pos + row;
     uint own_page = pos / SLOTS;
     uint kv_head = group.x / (args.cols / args.head_dim / args.kv_heads);
     uint slice = group.z * SLICE_LANES;
-    ulong start = ulong(group.y) * args.cols + group.x * args.head_dim;
+    ulong start = ulong(row) * args.cols + group.x * args.head_dim;
 
     Running running = {-FLT_MAX, 0.0f, {0.0f}};
     for (uint page = simd; page <= own_page; page += GROUP_SIMDS) {

@@ -61,7 +61,8 @@ kernel void op_matmul(constant Args &args [[buffer(0)]],
     if (halted != 0 || output >= args.matrix_rows) {
         return;
     }
-    uint first = group.y * TILE_ROWS;
+    addend = input(args, ADDEND, addend, dst);
+    uint first = (args.first_y + group.y) * TILE_ROWS;
     uint rows = min(TILE_ROWS, args.rows - first);
 
     float sums[TILE_ROWS] = {0.0f};

@@ -3,7 +3,7 @@
 //
 // Every kernel takes its Args in slot 0 and `halted` in slot 1, and changes
 // nothing once that is set: see op_check_ids. The order of a reduction never
-// depends on the number of rows, so a row has the same bits in any company.
+// depends on the number of rows, so a row has the same bits beside any others.
 
 #include <metal_stdlib>
 using namespace metal;
@@ -31,7 +31,19 @@ struct Args {
     uint head_dim;
     uint pos; // of row 0, counted from the first page in the table
     uint halves;
+
+    uint in_place; // the Inputs that are dst
+    uint first_y;  // of the grid, when a long launch is cut into several
 };
+
+enum Input { SRC = 1 << 1, ADDEND = 1 << 3 };
+
+// Two arguments of a kernel must not overlap (section 5.2 of the language's
+// specification), so an input that is also the output is read through dst.
+static inline device const float *input(constant Args &args, uint which, device const float *own,
+                                        device const float *dst) {
+    return (args.in_place & which) != 0 ? dst : own;
+}
 
 constant constexpr uint MAGNITUDE_BITS = 0x7fffffffu;
 constant constexpr uint INFINITY_BITS = 0x7f800000u;

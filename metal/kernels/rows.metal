@@ -12,6 +12,17 @@ kernel void op_fill(constant Args &args [[buffer(0)]],
     dst[ulong(cell.y) * args.cols + lane] = args.word;
 }
 
+// Sets an input apart from an operand that it overlaps. It sees one row of words.
+kernel void op_copy(constant Args &args [[buffer(0)]],
+                    device const uint &halted [[buffer(1)]],
+                    device uint *dst [[buffer(2)]],
+                    device const uint *src [[buffer(3)]],
+                    uint2 cell [[thread_position_in_grid]]) {
+    if (halted == 0 && cell.x < args.cols) {
+        dst[cell.x] = src[cell.x];
+    }
+}
+
 kernel void op_add(constant Args &args [[buffer(0)]],
                    device const uint &halted [[buffer(1)]],
                    device float *dst [[buffer(2)]],
@@ -22,6 +33,8 @@ kernel void op_add(constant Args &args [[buffer(0)]],
         return;
     }
     ulong at = ulong(cell.y) * args.cols + cell.x;
+    src = input(args, SRC, src, dst);
+    addend = input(args, ADDEND, addend, dst);
     dst[at] = src[at] + addend[args.addend_rows == 1 ? ulong(cell.x) : at];
 }
 
@@ -35,7 +48,7 @@ kernel void op_swiglu(constant Args &args [[buffer(0)]],
         return;
     }
     ulong at = ulong(cell.y) * args.cols + cell.x;
-    float x = gate[at];
+    float x = input(args, SRC, gate, dst)[at];
     dst[at] = x / (1.0f + exp(-x)) * up[at];
 }
 
@@ -75,6 +88,7 @@ kernel void op_norm(constant Args &args [[buffer(0)]],
     if (halted != 0) {
         return;
     }
+    src = input(args, SRC, src, dst);
     ulong start = ulong(row) * args.cols;
 
     float squares = 0.0f;

@@ -102,6 +102,9 @@ func (f *File) Tensor(name string) (Tensor, bool) {
 // change the slice.
 func (f *File) Tensors() []Tensor { return f.tensors }
 
+// Mapped reports whether each tensor lies in a mapping of its file.
+func (f *File) Mapped() bool { return len(f.mappings) > 0 }
+
 // Evict gives back the memory that reading t took, for a caller that now has
 // its own copy. t.Data stays valid: touching it reads the file again. Evict does
 // nothing to a File from Parse.

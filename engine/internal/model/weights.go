@@ -35,6 +35,7 @@ func newWeights(spec *Spec) *Weights {
 // Upload puts the weights on a device. The spec says what the buffers are for.
 func (f *File) Upload(allocate Allocator, spec device.BufferSpec) (*Weights, error) {
 	w := newWeights(&f.spec)
+	spec.Mapped = f.source.Mapped()
 	slots := w.slots()
 	layerSizes := make([]int64, len(w.layers))
 	for _, t := range f.tensors {

@@ -51,7 +51,7 @@ func (g *gpu) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
 	b := &buffer{owner: g, role: spec.Role, size: spec.Size}
 	var err error
 	g.runtime.Pool(func() {
-		if !b.share(spec.Data) {
+		if !b.share(&spec) {
 			err = b.allocate(spec.Data)
 		}
 	})
@@ -64,8 +64,10 @@ func (g *gpu) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
 }
 
 // share lends the GPU the pages that weights lie in, if that is allowed and worthwhile.
-func (b *buffer) share(data []byte) bool {
-	if b.role != device.RoleWeights || len(data) < shareFrom {
+// Metal wants them in one VM region, which Go's heap does not promise.
+func (b *buffer) share(spec *device.BufferSpec) bool {
+	data := spec.Data
+	if !b.owner.lends || !spec.Mapped || b.role != device.RoleWeights || len(data) < shareFrom {
 		return false
 	}
 	page := os.Getpagesize()

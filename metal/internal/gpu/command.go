@@ -20,6 +20,10 @@ type commandBuffer struct {
 	// fault ends the command buffer once its launches have run.
 	fault error
 
+	ledger ledger
+	// failed is the first error of the Metal command buffers that carry it.
+	failed error
+
 	status atomic.Int32
 	err    error // written before status becomes StatusError
 	ended  chan struct{}
@@ -54,8 +58,14 @@ func (c *commandBuffer) Dispatch(op *device.Op) error {
 		c.fault = failure(device.CodePageFault, fmt.Sprintf("%v op: an access is outside its buffers", op.Kind))
 		return nil
 	}
-	launches, err := plan(op, operands)
-	c.launches = append(c.launches, launches...)
+	l := launch{args: argsOf(op), operands: operands}
+	if c.fault = c.separate(op.Kind, &l); c.fault != nil {
+		return nil
+	}
+	launches, err := plan(op, l)
+	for _, l := range launches {
+		c.launches = l.appendCut(c.launches, c.owner.maxWork)
+	}
 	return err
 }
 
@@ -89,7 +99,7 @@ func (c *commandBuffer) bind(op *device.Op) (o operands, ok bool) {
 
 	for i, view := range op.Views() {
 		if view.Rows > 0 {
-			o.views[i] = binding{hold(view.Buffer, view != &op.Dst), view.Offset}
+			o.views[i] = binding{hold(view.Buffer, view != &op.Dst), view.Offset, view.Size()}
 		}
 	}
 	if pages := op.PageRange(); pages.Len() > 0 {

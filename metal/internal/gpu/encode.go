@@ -18,6 +18,9 @@ const (
 
 const addressSize = 8
 
+// unread is for a slot that a kernel declares and will not read: Metal wants it bound.
+var unread = make([]byte, addressSize)
+
 // A ledger is a command buffer's own memory: the word by which a kernel halts
 // it, and then the page tables of its launches.
 type ledger struct {
@@ -57,7 +60,7 @@ func (l *ledger) bindPages(e mtl.Encoder, slot int, pages []*buffer, usage mtl.U
 func (g *gpu) encode(e mtl.Encoder, launches []launch, book *ledger) {
 	e.SetBuffer(slotHalted, book.metal, 0)
 	// Attention declares the slot in every KV mode, and reads it only in kivi.
-	e.SetBuffer(slotOpen, book.metal, 0)
+	e.SetBytes(slotOpen, unread)
 	for i := range launches {
 		l := &launches[i]
 		e.SetPipeline(g.pipelines[l.kernel])
@@ -65,6 +68,8 @@ func (g *gpu) encode(e mtl.Encoder, launches []launch, book *ledger) {
 		for v, view := range l.views {
 			if view.buffer != nil {
 				e.SetBuffer(slotViews+v, view.buffer.metal, view.buffer.start+view.offset)
+			} else if view.size > 0 || v == viewAddend && l.kernel == opMatMul {
+				e.SetBytes(slotViews+v, unread)
 			}
 		}
 		if l.pages != nil {

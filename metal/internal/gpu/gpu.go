@@ -31,6 +31,8 @@ type gpu struct {
 	queue     *queue
 	info      device.Info
 	maxBuffer int
+	maxWork   int64
+	lends     bool // whether weights are shared with their file
 	closing   sync.Once
 
 	mu        sync.Mutex // guards what follows, and the counts and memory of buffers
@@ -39,18 +41,29 @@ type gpu struct {
 	allocated int64
 }
 
+// Options configures a device. The zero value is the usual choice.
+type Options struct {
+	// Memory is the budget in bytes. Zero means the GPU's own.
+	Memory int64
+	// MaxWork is about the most multiply-adds in one of Metal's command buffers.
+	MaxWork int64
+}
+
 // Open compiles source for the default GPU, and returns the device if it passes
-// its self-test. A memory budget of zero means the GPU's own.
-func Open(libraries mtl.Libraries, source string, memory int64) (device.Device, error) {
-	if memory < 0 {
-		return nil, fmt.Errorf("the memory budget is negative: %d bytes", memory)
+// its self-test.
+func Open(libraries mtl.Libraries, source string, opts Options) (device.Device, error) {
+	if opts.Memory < 0 {
+		return nil, fmt.Errorf("the memory budget is negative: %d bytes", opts.Memory)
 	}
 	runtime, err := mtl.Load(libraries)
 	if err != nil {
 		return nil, UnavailableError(err.Error())
 	}
-	g := &gpu{runtime: runtime, pipelines: map[kernel]mtl.Pipeline{}, buffers: map[*buffer]struct{}{}}
-	runtime.Pool(func() { err = g.start(source, memory) })
+	g := &gpu{
+		runtime: runtime, maxWork: cmp.Or(opts.MaxWork, defaultMaxWork), lends: true,
+		pipelines: map[kernel]mtl.Pipeline{}, buffers: map[*buffer]struct{}{},
+	}
+	runtime.Pool(func() { err = g.start(source, opts.Memory) })
 	if err != nil {
 		return nil, err
 	}

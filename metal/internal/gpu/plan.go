@@ -25,6 +25,7 @@ type kernel string
 const (
 	opFill       kernel = "op_fill"
 	opFillKV     kernel = "op_fill_kv"
+	opCopy       kernel = "op_copy"
 	opCheckIDs   kernel = "op_check_ids"
 	opEmbed      kernel = "op_embed"
 	opNorm       kernel = "op_norm"
@@ -43,7 +44,7 @@ const (
 )
 
 var kernels = []kernel{
-	opFill, opFillKV, opCheckIDs, opEmbed, opNorm, opMatMul, opAdd, opSwiGLU, opRope,
+	opFill, opFillKV, opCopy, opCheckIDs, opEmbed, opNorm, opMatMul, opAdd, opSwiGLU, opRope,
 	opStore, opSealKeys, opSealValues, opAttention, opScan, opArgmax, opFeed, opReceipt,
 }
 
@@ -59,12 +60,15 @@ type args struct {
 	matrixType, matrixRows, matrixRowSize, addendRows uint32
 
 	kvMode, kvHeads, headDim, pos, halves uint32
+
+	inPlace, firstY uint32
 }
 
-// A binding is a place in a buffer. The zero binding is an absent operand.
+// A binding is a range of bytes in a buffer. The zero binding is an absent
+// operand, and one with only a size is an input that is read through Dst.
 type binding struct {
-	buffer *buffer
-	offset int
+	buffer       *buffer
+	offset, size int
 }
 
 // The indices of [device.Op.Views].
@@ -90,6 +94,9 @@ type launch struct {
 	groups  grid
 	threads int // in each threadgroup
 	args    args
+	// work is about how many multiply-adds it takes. Only a kernel that heeds
+	// args.firstY has any: the others take no time by comparison.
+	work int64
 	operands
 }
 
@@ -113,9 +120,8 @@ func (l launch) onRows(k kernel) []launch {
 	return l.on(k, grid{int(l.args.rows), 1, 1}, groupThreads)
 }
 
-// plan turns a valid op into launches.
-func plan(op *device.Op, o operands) ([]launch, error) {
-	l := launch{args: argsOf(op), operands: o}
+// plan turns a valid op into launches like l, which has its args and operands.
+func plan(op *device.Op, l launch) ([]launch, error) {
 	one := grid{1, 1, 1}
 	switch op.Kind {
 	case device.Fill:
@@ -133,9 +139,7 @@ func plan(op *device.Op, o operands) ([]launch, error) {
 		l.args.value = op.Eps
 		return l.onRows(opNorm), nil
 	case device.MatMul:
-		if op.Addend.Rows == 0 {
-			l.views[viewAddend] = l.views[viewDst] // never read, but Metal wants every slot bound
-		}
+		l.work = int64(op.Src.Rows) * int64(op.Arg.Rows) * int64(op.Arg.Cols)
 		return l.on(opMatMul, grid{ceilDiv(op.Arg.Rows, groupSIMDs), ceilDiv(op.Src.Rows, tileRows), 1}, groupThreads), nil
 	case device.Add:
 		return l.onCells(opAdd, op.Dst.Cols), nil
@@ -148,6 +152,7 @@ func plan(op *device.Op, o operands) ([]launch, error) {
 		return planStore(op, l), nil
 	case device.Attention:
 		heads, dim := op.Src.Cols/op.KV.HeadDim, op.KV.HeadDim
+		l.work = 2 * int64(op.Src.Rows) * int64(op.Src.Cols) * int64(op.Pos+op.Src.Rows)
 		return l.on(opAttention, grid{heads, op.Src.Rows, ceilDiv(dim, sliceLanes)}, groupThreads), nil
 	case device.Scan:
 		return l.onRows(opScan), nil

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,32 +84,39 @@ func (q *queue) stop() {
 func (q *queue) submitAll() {
 	defer close(q.inFlight)
 	for c := q.pop(); c != nil; c = q.pop() {
-		s := &submission{commandBuffer: c}
-		q.owner.runtime.Pool(func() { s.refused = q.submit(s) })
-		q.unended.Add(1)
-		q.inFlight <- s
+		parts := cut(c.launches, q.owner.maxWork)
+		for i, part := range parts {
+			s := &submission{commandBuffer: c}
+			q.owner.runtime.Pool(func() { s.refused = q.submit(s, part) })
+			s.last = s.refused != nil || i == len(parts)-1
+			q.unended.Add(1)
+			if q.inFlight <- s; s.last {
+				break
+			}
+		}
 	}
 }
 
-// submit encodes and commits s, or returns why Metal never got it.
-func (q *queue) submit(s *submission) error {
+// submit encodes and commits some launches of s, or returns why Metal never got them.
+func (q *queue) submit(s *submission, launches []launch) error {
 	if q.owner.isClosed() {
 		return removed()
 	}
 	if q.revoked.Load() {
 		q.renew()
 	}
-	var err error
-	if s.ledger, err = q.owner.newLedger(s.launches); err != nil {
-		return failure(device.CodeOutOfMemory, "Metal gave no buffer for the page tables")
+	if s.ledger.bytes == nil {
+		var err error
+		if s.ledger, err = q.owner.newLedger(s.launches); err != nil {
+			return failure(device.CodeOutOfMemory, "Metal gave no buffer for the page tables")
+		}
 	}
 	var ok bool
 	if s.metal, ok = q.metal.NewCommandBuffer(); !ok {
-		s.ledger.metal.Release()
 		return failure(device.CodeOutOfMemory, "Metal gave no command buffer")
 	}
-	if !s.metal.Encode(func(e mtl.Encoder) { q.owner.encode(e, s.launches, &s.ledger) }) {
-		s.release()
+	if !s.metal.Encode(func(e mtl.Encoder) { q.owner.encode(e, launches, &s.ledger) }) {
+		s.metal.Release()
 		return failure(device.CodeOutOfMemory, "Metal gave no compute encoder")
 	}
 	s.status.Store(int32(device.StatusScheduled))
@@ -132,43 +140,54 @@ func (q *queue) finishAll() {
 		err := s.refused
 		if err == nil {
 			q.owner.runtime.Pool(func() {
-				defer s.release()
-				err = q.outcome(s)
+				defer s.metal.Release()
+				err = q.await(s)
 			})
 		}
-		s.end(err)
+		// The later parts of a failed command buffer succeed, on its garbage.
+		if s.failed = cmp.Or(s.failed, err); s.last {
+			s.end(q.outcome(s.commandBuffer))
+		}
 		q.unended.Done()
 	}
 }
 
-// outcome waits for a command buffer that Metal has.
-func (q *queue) outcome(s *submission) error {
-	if err := device.Await(context.Background(), s); err != nil {
-		if failed, ok := errors.AsType[*device.Error](err); ok && failed.Domain == device.Domain &&
-			(failed.Code == device.CodeAccessRevoked || failed.Code == device.CodeDeviceRemoved) {
-			q.revoked.Store(true)
-		}
-		return err
+// await waits for a command buffer that Metal has.
+func (q *queue) await(s *submission) error {
+	err := device.Await(context.Background(), s)
+	if failed, ok := errors.AsType[*device.Error](err); ok && failed.Domain == device.Domain &&
+		(failed.Code == device.CodeAccessRevoked || failed.Code == device.CodeDeviceRemoved) {
+		q.revoked.Store(true)
+	}
+	return err
+}
+
+// outcome judges a command buffer whose last part has ended, and frees its ledger.
+func (q *queue) outcome(c *commandBuffer) error {
+	if c.ledger.bytes != nil {
+		defer q.owner.runtime.Pool(c.ledger.metal.Release)
 	}
 	switch {
+	case c.failed != nil:
+		return c.failed
 	case q.owner.isClosed():
 		return removed()
-	case s.ledger.halted():
+	case c.ledger.halted():
 		return failure(device.CodePageFault, "embed op: an id is outside the matrix")
 	default:
-		return s.fault
+		return c.fault
 	}
 }
 
 func removed() error { return failure(device.CodeDeviceRemoved, errClosed.Error()) }
 
-// A submission is a command buffer as Metal sees it: its wait, status and error
-// are the driver's. That lets the queue use the one checked wait too.
+// A submission is one part of a command buffer, as Metal sees it: its wait, status
+// and error are the driver's. That lets the queue use the one checked wait too.
 type submission struct {
 	*commandBuffer
 	refused error
 	metal   mtl.CommandBuffer
-	ledger  ledger
+	last    bool
 }
 
 // Watch sends Await straight on to the blocking wait, the only one that Metal
@@ -186,9 +205,4 @@ func (s *submission) Status() device.Status { return device.Status(s.metal.Statu
 func (s *submission) Err() error {
 	cause := s.metal.Failure()
 	return &device.Error{Domain: cause.Domain, Code: device.Code(cause.Code), Text: cause.Description}
-}
-
-func (s *submission) release() {
-	s.metal.Release()
-	s.ledger.metal.Release()
 }

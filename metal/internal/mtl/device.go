@@ -50,7 +50,12 @@ func (d Device) NewBufferNoCopy(address uintptr, length int) (Buffer, bool) {
 	const noDeallocator = 0
 	id := d.send("newBufferWithBytesNoCopy:length:options:deallocator:",
 		address, uintptr(length), resourceStorageModeShared, noDeallocator)
-	return Buffer{d.with(id)}, id != 0
+	b := Buffer{d.with(id)}
+	if id != 0 && int(b.send("length")) != length { // a virtual GPU has given one of length 0
+		b.Release()
+		return Buffer{}, false
+	}
+	return b, id != 0
 }
 
 // Contents is the first n bytes of the buffer, valid until it is released.

@@ -192,6 +192,10 @@ func TestTheStandInReportsMisuse(t *testing.T) {
 			e.SetBuffer(1, r.out, 4) // enough for a word, and not for an address
 			e.Dispatch(one, one)
 		}),
+		"arguments of a kernel overlap": encoding("count", func(r *rig, e mtl.Encoder) {
+			e.SetBuffer(0, r.out, 0)
+			e.Dispatch(one, one)
+		}),
 		"offset is misaligned": encoding("count", func(r *rig, e mtl.Encoder) {
 			e.SetBuffer(0, r.out, 4)
 			e.Dispatch(one, one)

@@ -33,7 +33,8 @@ type Metal struct {
 	Libraries mtl.Libraries
 
 	// Fail makes the next calls of a selector return nil or a poorer answer,
-	// or the next dispatches of a kernel do nothing.
+	// or the next dispatches of a kernel do nothing. For "lending", the next
+	// no-copy buffers do not hold the memory that they were given.
 	Fail func(name string, times int)
 	// EndNext makes the next command buffer run only its first dispatches, and
 	// end in an NSError. After code 4, its queue fails everything.
@@ -44,9 +45,11 @@ type Metal struct {
 	Hold func(held bool)
 	// Drain returns once every committed command buffer has ended.
 	Drain func()
+	// Commits counts the command buffers that have been committed.
+	Commits func() int
 	// Live counts the objects that have not been deallocated.
 	Live func() int
-	// Borrowed counts the no-copy buffers that have been made.
+	// Borrowed counts the no-copy buffers that are alive.
 	Borrowed func() int
 	// Audit returns each misuse and leak, a line each, and starts afresh.
 	Audit func() string
@@ -94,7 +97,7 @@ var load = sync.OnceValues(func() (*Metal, error) {
 	var start func(compile func(source *byte, reply uintptr))
 	for name, control := range map[string]any{
 		"start": &start, "fail": &m.Fail, "end_next": &m.EndNext, "forget": &m.Forget, "hold": &m.Hold,
-		"drain": &m.Drain, "live": &m.Live, "borrowed": &m.Borrowed, "audit": &m.Audit,
+		"drain": &m.Drain, "commits": &m.Commits, "live": &m.Live, "borrowed": &m.Borrowed, "audit": &m.Audit,
 	} {
 		purego.RegisterLibFunc(control, library, "standin_"+name)
 	}

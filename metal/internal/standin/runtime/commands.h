@@ -42,6 +42,7 @@ inline struct {
 
 inline std::deque<CommandBuffer *> &committed = *new std::deque<CommandBuffer *>;
 inline bool gpu_held;
+inline long commits;
 
 struct CommandBuffer : Object {
     Queue *queue;
@@ -82,6 +83,7 @@ struct CommandBuffer : Object {
         if (require(stage == StatusNotEnqueued, "commit of a committed command buffer") &&
             require(!encoding, "commit with an open encoder")) {
             stage = StatusCommitted;
+            commits++;
             retain();
             committed.push_back(this);
             changed.notify_all();
@@ -221,7 +223,9 @@ struct Encoder : Object {
             if (!satisfies(parameter)) {
                 return;
             }
-            dispatch.slots[parameter.slot] = bindings[parameter.slot].bytes;
+            void *start = bindings[parameter.slot].bytes;
+            require(std::count(dispatch.slots.begin(), dispatch.slots.end(), start) == 0, "two arguments of a kernel overlap");
+            dispatch.slots[parameter.slot] = start;
         }
         commands->dispatches.push_back(std::move(dispatch));
     }

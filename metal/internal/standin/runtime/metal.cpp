@@ -14,7 +14,6 @@ using Compiler = void (*)(const char *source, void (*reply)(bool compiled, const
 static Compiler compiler;
 static bool compiled;
 static std::string compiler_output;
-static long borrowed_buffers;
 
 static Class device_class{"MTLDevice"}, string_metaclass{"+NSString"}, options_metaclass{"+MTLCompileOptions"};
 
@@ -45,8 +44,7 @@ struct Device : Object {
             fails("newBufferWithBytesNoCopy:length:options:deallocator:")) {
             return nullptr;
         }
-        borrowed_buffers++;
-        return new Buffer(pointer, length);
+        return fails("lending") ? new Buffer(length) : new Buffer(pointer, length);
     }
 
     Library *newLibraryWithSource(String *source, CompileOptions *options, Error **error) {
@@ -112,6 +110,7 @@ static void define_resources() {
     define<&Device::newLibraryWithSource>(device_class, "newLibraryWithSource:options:error:");
     define<&Device::newComputePipelineStateWithFunction>(device_class, "newComputePipelineStateWithFunction:error:");
     define<&Buffer::contents>(buffer_class, "contents");
+    define<&Buffer::length>(buffer_class, "length");
     define<&Buffer::gpuAddress>(buffer_class, "gpuAddress");
     define<&ClassObject::newOptions>(options_metaclass, "new");
     define<&CompileOptions::setFastMathEnabled>(options_class, "setFastMathEnabled:");
@@ -198,6 +197,11 @@ EXPORT long standin_borrowed() {
     return borrowed_buffers;
 }
 
+EXPORT long standin_commits() {
+    std::lock_guard<std::mutex> hold(state);
+    return commits;
+}
+
 EXPORT long standin_live() {
     std::lock_guard<std::mutex> hold(state);
     long live = 0;
@@ -220,7 +224,6 @@ EXPORT const char *standin_audit() {
     complaints.clear();
     ordered.clear();
     ending = {};
-    borrowed_buffers = 0;
     define_resources();
     define_macos_15();
     return report.c_str();

@@ -40,13 +40,17 @@ struct Error : Object {
 
 inline const NSUInteger page_size = sysconf(_SC_PAGESIZE);
 
+inline long borrowed_buffers;
+
 // A buffer ends at a page that faults. Its GPU address is a second mapping,
 // which faults too unless useResources has made it resident.
 struct Buffer : Object {
     NSUInteger size, mapped = 0;
     char *bytes, *host_mapping = nullptr, *gpu_mapping = nullptr;
 
-    Buffer(void *borrowed, NSUInteger length) : Object(buffer_class), size(length), bytes(static_cast<char *>(borrowed)) {}
+    Buffer(void *borrowed, NSUInteger length) : Object(buffer_class), size(length), bytes(static_cast<char *>(borrowed)) {
+        borrowed_buffers++;
+    }
 
     // Metal zeroes a new buffer. This one is all NaN, as a recycled one may be.
     explicit Buffer(NSUInteger length) : Object(buffer_class), size(length) {
@@ -62,6 +66,7 @@ struct Buffer : Object {
     }
 
     void dealloc() override {
+        borrowed_buffers -= host_mapping == nullptr;
         for (char *mapping : {host_mapping, gpu_mapping}) {
             if (mapping != nullptr) {
                 munmap(mapping, mapped + page_size);
@@ -70,6 +75,7 @@ struct Buffer : Object {
     }
 
     void *contents() { return bytes; }
+    NSUInteger length() { return fails("length") ? 0 : size; }
 
     uint64_t gpuAddress() {
         if (!require(host_mapping != nullptr, "the stand-in has no GPU address for a no-copy buffer")) {
