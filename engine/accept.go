@@ -1,18 +1,65 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"slices"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/engine/internal/pass"
 	"github.com/sputter/sputter/engine/internal/sample"
 )
 
+// finish waits for the pass, and gives each member its rows or its fault. It
+// returns false, with the pass still in flight, if ctx is done first.
+func (f *flight) finish(ctx context.Context) bool {
+	if !f.InFlight() {
+		return true // it failed to start
+	}
+	if err := f.Wait(ctx); err != nil {
+		if f.InFlight() {
+			return false
+		}
+		f.fail(err)
+		return true
+	}
+	for i := range f.members {
+		m := &f.members[i]
+		if m.session == nil {
+			continue
+		}
+		var err error
+		if m.picks, err = f.Picks(i); err != nil {
+			m.session.poison(classify(err))
+		} else {
+			m.session.extend(m.picks)
+		}
+	}
+	return true
+}
+
+// fail poisons the members, and no one else.
+func (f *flight) fail(err error) {
+	err = classify(err)
+	for _, m := range f.members {
+		if m.session != nil {
+			m.session.poison(err)
+		}
+	}
+}
+
+// extend appends the rows behind checked picks.
+func (s *Session) extend(picks pass.Picks) {
+	// A pipelined pass can succeed on the garbage of the one before.
+	if pos, ids := picks.Input(); pos == len(s.tokens) {
+		s.tokens = append(s.tokens, ids...)
+	}
+}
+
 // accept takes the stream's share of a pass that has finished.
-func (st *Stream) accept(p *pass, member int) {
+func (st *Stream) accept(span device.Span, picks pass.Picks) {
 	s := st.session
 	st.flight, st.ahead = st.ahead, nil
-	span := p.label.Spans[member]
 	switch {
 	case st.finish != "":
 		// The reply had ended, and this pass was only waited for to check it.
@@ -25,7 +72,7 @@ func (st *Stream) accept(p *pass, member int) {
 		st.prompt = st.prompt[span.Rows:]
 	default:
 		st.prompt = nil
-		if err := st.acceptRows(p, p.outputsOf(member)); err != nil {
+		if err := st.acceptRows(picks); err != nil {
 			st.conclude(FinishError, classify(err))
 		}
 	}
@@ -34,35 +81,35 @@ func (st *Stream) accept(p *pass, member int) {
 
 // acceptRows makes a token from each output, as far as the rows that were fed
 // in agree with the tokens made.
-func (st *Stream) acceptRows(p *pass, outputs device.Range) (err error) {
-	defer recoverInto(&err)
+func (st *Stream) acceptRows(picks pass.Picks) (err error) {
+	defer pass.Recover(&err)
 	s := st.session
-	for output := outputs.From; output < outputs.To && st.finish == ""; output++ {
-		token, err := st.choose(p, output)
+	for i := 0; i < picks.Len() && st.finish == ""; i++ {
+		token, err := st.choose(picks, i)
 		if err != nil {
 			return err
 		}
 		st.emit(token)
-		if output+1 < outputs.To && p.ids[output+1] != token.ID {
+		if next := picks.Position(i) + 1; i+1 < picks.Len() && s.tokens[next] != token.ID {
 			// The rest of the draft follows a token that was not chosen.
-			s.tokens = s.tokens[:p.spanOf(output).Pos+1]
+			s.tokens = s.tokens[:next]
 			break
 		}
 	}
 	if st.flight != nil {
-		st.flight.ids[0] = st.last
+		st.flight.Fed(picks)
 	}
 	return nil
 }
 
-// choose is the token for an output whose pick has been through the funnel.
-func (st *Stream) choose(p *pass, output int) (Token, error) {
-	token := Token{ID: p.frame.picks[output]}
+// choose is the token for output i.
+func (st *Stream) choose(picks pass.Picks, i int) (Token, error) {
+	token := Token{ID: picks.ID(i)}
 	scored := st.request.Logprobs || st.request.Alternatives > 0
 	if st.sampler.Greedy() && !scored {
 		return token, nil
 	}
-	row, err := p.frame.readLogits(output)
+	row, err := picks.Logits(i)
 	if err != nil {
 		return Token{}, err
 	}
@@ -74,9 +121,9 @@ func (st *Stream) choose(p *pass, output int) (Token, error) {
 		st.sampler.Alter(row)
 		// With every token banned, a sampler falls back to token 0.
 		if !sample.Clean(row) {
-			return Token{}, p.badPick(output, ReasonRow, "the logit bias and penalties leave no token to pick")
+			return Token{}, picks.Refuse(i, "the logit bias and penalties leave no token to pick")
 		}
-		token.ID = st.sampler.Draw(row, p.spanOf(output).Pos)
+		token.ID = st.sampler.Draw(row, picks.Position(i))
 	}
 	if scored {
 		score(&token, unaltered, st.request.Alternatives)

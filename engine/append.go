@@ -8,6 +8,7 @@ import (
 
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/engine/internal/kv"
+	"github.com/sputter/sputter/engine/internal/pass"
 )
 
 // Prefill appends tokens, and returns the greedy pick that follows them. It
@@ -21,27 +22,12 @@ func (s *Session) Prefill(ctx context.Context, tokens []int32) (int32, error) {
 }
 
 func (s *Session) prefill(ctx context.Context, tokens []int32) (int32, error) {
-	why := s.purpose(ctx, device.PhasePrefill)
-	rest, err := s.admit(why, tokens)
+	why := s.model.purpose(ctx, device.PhasePrefill, s.id)
+	room, rest, err := s.admit(why, tokens)
 	if err != nil {
 		return 0, err
 	}
-	return only(s.run(ctx, why, input{ids: rest}))
-}
-
-// admit makes room for a prompt, takes what it can from the cache, and returns
-// the rest. That is at least the last token, whose logits nobody has kept.
-func (s *Session) admit(why purpose, tokens []int32) ([]int32, error) {
-	adopted := 0
-	if !s.private {
-		adopted = s.table.Adopt(len(s.tokens), tokens[:len(tokens)-1])
-	}
-	if err := s.room(why, len(tokens)); err != nil {
-		return nil, err
-	}
-	s.begin()
-	s.tokens = append(s.tokens, tokens[:adopted]...)
-	return tokens[adopted:], nil
+	return only(s.run(ctx, why, room, input{ids: rest}))
 }
 
 // PrefillEmbeddings is Prefill for vectors such as an audio or image front end
@@ -50,12 +36,7 @@ func (s *Session) PrefillEmbeddings(ctx context.Context, vectors []float32) (int
 	if err := cmp.Or(s.enter(ctx), s.model.checkVectors(vectors)); err != nil {
 		return 0, err
 	}
-	why, in := s.purpose(ctx, device.PhasePrefill), s.model.embeddings(vectors)
-	if err := s.room(why, len(in.ids)); err != nil {
-		return 0, err
-	}
-	s.begin()
-	return only(s.run(ctx, why, in))
+	return only(s.append(ctx, s.model.purpose(ctx, device.PhasePrefill, s.id), s.model.embeddings(vectors)))
 }
 
 // Decode appends one token, and returns the greedy pick that follows it.
@@ -72,19 +53,14 @@ func (s *Session) Advance(ctx context.Context, vector []float32) (int32, error) 
 	if err := cmp.Or(s.enter(ctx), s.model.checkVectors(vector)); err != nil {
 		return 0, err
 	}
-	if len(vector) != s.model.spec.Width {
-		return 0, errorf(ErrInvalid, "Advance takes one embedding, not %d", len(vector)/s.model.spec.Width)
+	if len(vector) != s.model.info.Width {
+		return 0, errorf(ErrInvalid, "Advance takes one embedding, not %d", len(vector)/s.model.info.Width)
 	}
 	return s.decode(ctx, s.model.embeddings(vector))
 }
 
 func (s *Session) decode(ctx context.Context, in input) (int32, error) {
-	why := s.purpose(ctx, device.PhaseDecode)
-	if err := s.room(why, 1); err != nil {
-		return 0, err
-	}
-	s.begin()
-	return only(s.run(ctx, why, in))
+	return only(s.append(ctx, s.model.purpose(ctx, device.PhaseDecode, s.id), in))
 }
 
 // Verify appends a window of up to [MaxVerify] tokens in one pass, and returns
@@ -96,13 +72,15 @@ func (s *Session) Verify(ctx context.Context, tokens []int32) ([]int32, error) {
 	if len(tokens) > MaxVerify {
 		return nil, errorf(ErrInvalid, "a verify window of %d tokens is longer than %d", len(tokens), MaxVerify)
 	}
-	why := s.purpose(ctx, device.PhaseVerify)
-	if err := s.room(why, len(tokens)); err != nil {
+	picks, err := s.append(ctx, s.model.purpose(ctx, device.PhaseVerify, s.id), input{ids: tokens})
+	if err != nil {
 		return nil, err
 	}
-	s.begin()
-	picks, err := s.run(ctx, why, input{ids: tokens})
-	return slices.Clone(picks), err
+	ids := make([]int32, picks.Len())
+	for i := range ids {
+		ids[i] = picks.ID(i)
+	}
+	return ids, nil
 }
 
 // Rollback drops the last n positions of the verify window just appended.
@@ -123,12 +101,12 @@ func (s *Session) Logits() ([][]float32, error) {
 	if err := s.enter(context.Background()); err != nil {
 		return nil, err
 	}
-	if s.last == nil {
+	if s.last.Len() == 0 {
 		return nil, errorf(ErrInvalid, "there are no logits: the last call on the session was not a successful append")
 	}
-	rows := make([][]float32, s.last.outputs)
+	rows := make([][]float32, s.last.Len())
 	for i := range rows {
-		row, err := s.last.frame.readLogits(i)
+		row, err := s.last.Logits(i)
 		if err != nil {
 			return nil, classify(err)
 		}
@@ -137,40 +115,44 @@ func (s *Session) Logits() ([][]float32, error) {
 	return rows, nil
 }
 
-// begin commits what the session holds, once there is room for an append.
-func (s *Session) begin() {
-	s.last = nil
-	s.settle()
+// append is the whole of a direct call that takes nothing from the prompt cache.
+func (s *Session) append(ctx context.Context, why pass.Purpose, in input) (pass.Picks, error) {
+	room, err := s.reserve(why, len(in.ids))
+	if err != nil {
+		return pass.Picks{}, err
+	}
+	s.begin()
+	return s.run(ctx, why, room, in)
 }
 
-// run appends input that there is room for, a pass at a time, and returns the
-// picks of the last pass. On any failure the session goes back to its mark.
-func (s *Session) run(ctx context.Context, why purpose, in input) ([]int32, error) {
-	p := &s.passes[0]
+// run appends input a pass at a time, and returns the picks of the last. On any
+// failure the session goes back to its mark.
+func (s *Session) run(ctx context.Context, why pass.Purpose, room pass.Reservation, in input) (pass.Picks, error) {
+	f := &s.flights[0]
 	for len(in.ids) > 0 {
-		err := s.launch(p, why, in)
-		if err == nil && !p.finish(ctx) {
+		err := s.launch(f, why, room, in)
+		if err == nil && !f.finish(ctx) {
 			s.abandon()
 			err = ctx.Err()
 		}
 		if err = cmp.Or(s.fault, err); err != nil {
 			s.truncate(s.mark)
-			return nil, err
+			return pass.Picks{}, err
 		}
-		in = in.after(len(p.ids))
+		in = in.after(f.Span(0).Rows)
 	}
-	if why.phase != device.PhaseVerify {
-		s.settle()
+	if why.Phase != device.PhaseVerify {
+		s.advanceMark()
 	}
-	s.last = p
-	return p.frame.picks, nil
+	s.last = f.members[0].picks
+	return s.last, nil
 }
 
-func only(picks []int32, err error) (int32, error) {
+func only(picks pass.Picks, err error) (int32, error) {
 	if err != nil {
 		return 0, err
 	}
-	return picks[0], nil
+	return picks.ID(0), nil
 }
 
 // input is rows to append: an id for each, which is kv.NoToken where the row is
@@ -181,7 +163,7 @@ type input struct {
 }
 
 func (m *Model) embeddings(vectors []float32) input {
-	return input{slices.Repeat([]int32{kv.NoToken}, len(vectors)/m.spec.Width), vectors}
+	return input{slices.Repeat([]int32{kv.NoToken}, len(vectors)/m.info.Width), vectors}
 }
 
 func (in input) after(rows int) input {
@@ -197,22 +179,20 @@ func checkNotEmpty(rows int) error {
 
 func (m *Model) checkTokens(tokens []int32) error {
 	for i, id := range tokens {
-		if !m.inVocabulary(id) {
-			return errorf(ErrInvalid, "token %d of the input is id %d, outside the vocabulary of %d", i, id, m.spec.Vocabulary)
+		if !m.loaded.InVocabulary(id) {
+			return errorf(ErrInvalid, "token %d of the input is id %d, outside the vocabulary of %d", i, id, m.info.Vocabulary)
 		}
 	}
 	return nil
 }
 
-func (m *Model) inVocabulary(id int32) bool { return id >= 0 && int(id) < m.spec.Vocabulary }
-
 func (m *Model) checkVectors(vectors []float32) error {
-	if len(vectors) == 0 || len(vectors)%m.spec.Width != 0 {
-		return errorf(ErrInvalid, "%d values are not a whole number of embeddings of width %d", len(vectors), m.spec.Width)
+	if len(vectors) == 0 || len(vectors)%m.info.Width != 0 {
+		return errorf(ErrInvalid, "%d values are not a whole number of embeddings of width %d", len(vectors), m.info.Width)
 	}
 	for i, x := range vectors {
 		if !(math.Abs(float64(x)) <= math.MaxFloat32) {
-			return errorf(ErrInvalid, "embedding %d has %v in lane %d", i/m.spec.Width, x, i%m.spec.Width)
+			return errorf(ErrInvalid, "embedding %d has %v in lane %d", i/m.info.Width, x, i%m.info.Width)
 		}
 	}
 	return nil

@@ -6,9 +6,6 @@ import (
 	"github.com/sputter/sputter/engine/device"
 )
 
-// maxBatch is the most sessions in one command buffer.
-const maxBatch = 64
-
 // launchBatches decodes one token for each waiting stream, in as few command
 // buffers as the memory budget allows.
 func (sc *Scheduler) launchBatches() {
@@ -23,66 +20,58 @@ func (sc *Scheduler) launchBatches() {
 func (sc *Scheduler) launchBatch(streams []*Stream) int {
 	first := streams[0]
 	why := first.purpose(device.PhaseDecode)
-	c := sc.planBatch(streams)
-	if c.rows == 0 { // too large even alone: its own pass can be split
-		if err := first.launchRows(why, first.window); err != nil {
+	sc.positions, sc.rows = sc.positions[:0], sc.rows[:0]
+	for _, st := range streams {
+		sc.positions = append(sc.positions, st.session.Len())
+	}
+	c := sc.model.loaded.PlanBatch(why.Path, sc.positions)
+	if c.Rows == 0 { // too large even alone: its own pass can be split
+		if err := first.launchRows(why, first.rows); err != nil {
 			first.refuse(err)
 		}
 		return 1
 	}
 	// A refused allocation is one stream's, not the whole batch's. The others
 	// go in the next batch.
-	for i, st := range streams[:c.rows] {
-		if err := st.session.open(st.purpose(device.PhaseDecode), len(st.session.tokens), 1); err != nil {
+	for i, st := range streams[:c.Rows] {
+		rows, err := st.session.open(st.purpose(device.PhaseDecode), st.room, sc.positions[i], 1)
+		if err != nil {
 			streams[0], streams[i] = st, first
-			st.refuse(why.refusal(len(st.session.tokens), 1, err))
+			st.refuse(refusal(why, sc.positions[i], 1, err))
 			return 1
 		}
+		sc.rows = append(sc.rows, rows)
 	}
-	p := sc.sparePass()
-	if err := p.prepare(why, c); err != nil {
-		first.refuse(why.refusal(len(first.session.tokens), 1, err))
+	f := sc.spareFlight()
+	if err := f.prepare(sc.model, why, c); err != nil {
+		first.refuse(refusal(why, sc.positions[0], 1, err))
 		return 1
 	}
-	for _, st := range streams[:c.rows] {
-		p.join(st.session, st.owner, len(st.session.tokens), st.window)
-		st.session.took(why, c.path)
-		st.flight = p
+	for i, st := range streams[:c.Rows] {
+		f.join(st.session, sc.rows[i], st.rows)
+		st.session.recordPath(why, c.Path)
+		st.flight = f
 	}
-	p.start(nil)
-	return c.rows
+	f.start(nil)
+	return c.Rows
 }
 
-// planBatch takes as many of the first streams as fit the budget together.
-func (sc *Scheduler) planBatch(streams []*Stream) cut {
-	c, own := cut{path: device.PathBatch}, int64(0)
-	for i, st := range streams[:min(len(streams), maxBatch)] {
-		own += st.session.ownSet(c.path, len(st.session.tokens), 1)
-		slack := sc.model.budget - own - sc.model.sharedSet(c.path, i+1, i+1)
-		if slack < 0 {
-			break
-		}
-		c.rows, c.outputs, c.slack = i+1, i+1, slack
-	}
-	return c
-}
-
-// sparePass is a pass of the scheduler's that no stream is waiting for.
-func (sc *Scheduler) sparePass() *pass {
-	for _, p := range sc.batches {
-		if !slices.ContainsFunc(sc.streams, func(st *Stream) bool { return st.flight == p }) {
-			return p
+// spareFlight is one of the scheduler's that no stream is waiting for.
+func (sc *Scheduler) spareFlight() *flight {
+	for _, f := range sc.batches {
+		if !slices.ContainsFunc(sc.streams, func(st *Stream) bool { return st.flight == f }) {
+			return f
 		}
 	}
-	p := &pass{model: sc.model}
-	sc.batches = append(sc.batches, p)
-	return p
+	f := new(flight)
+	sc.batches = append(sc.batches, f)
+	return f
 }
 
 // leave takes a session out of a pass in flight. The last to leave gives it up.
-func (p *pass) leave(s *Session) {
-	p.members[slices.Index(p.members, s)] = nil
-	if !slices.ContainsFunc(p.members, func(other *Session) bool { return other != nil }) {
-		p.release()
+func (f *flight) leave(s *Session) {
+	f.members[slices.IndexFunc(f.members, func(m member) bool { return m.session == s })].session = nil
+	if !slices.ContainsFunc(f.members, func(m member) bool { return m.session != nil }) {
+		f.Release()
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/engine/internal/pass"
 )
 
 // MaxWindow is the largest window, in positions.
@@ -66,8 +67,16 @@ func (c *Config) complete(info Info) error {
 	return cmp.Or(checkPath(c.Path), checkWindow(c.Window))
 }
 
+func (c *Config) forPasses() pass.Config {
+	config := pass.Config{KV: c.KV, RopeSegment: c.Window, Chunk: c.Chunk, Timeout: c.Timeout}
+	if c.DebugLogits {
+		config.Debug = c.Logger
+	}
+	return config
+}
+
 func checkPath(path device.Path) error {
-	if path != device.PathAuto && !slices.Contains(device.Paths(), path) {
+	if path != device.PathAuto && pass.PathNamed(path) == nil {
 		return errorf(ErrInvalid, "unknown decode path %q", path)
 	}
 	return nil

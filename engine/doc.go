@@ -6,11 +6,17 @@
 //
 // A token's way from prompt to reply goes through these files in turn:
 //
-//	launch.go   chooses the next pass of a stream, and its decode path
-//	room.go     checks that it fits the window and the memory, before any work
-//	pass.go     encodes it, waits for it, and checks its status and receipt
-//	funnel.go   reads its picks: sentinel, then row verdict, then range
-//	accept.go   turns the picks into tokens
+//	stream.go                  asks for the next token
+//	scheduler.go               gives each stream its turn
+//	launch.go                  chooses the stream's decode path, and its next rows
+//	flight.go                  puts a session's rows into a pass
+//	internal/pass/room.go      checks that they fit the window and the memory
+//	internal/pass/plan.go      cuts them to the device's budget
+//	internal/pass/pass.go      commits, waits, and checks the status and receipt
+//	internal/pass/encode.go    cuts the forward pass into command buffers
+//	internal/model/forward.go  is the forward pass
+//	internal/pass/funnel.go    reads the picks: sentinel, row verdict, then range
+//	accept.go                  turns the picks into tokens
 //
 // On one device with one KV mode, logits are the same bits whatever the decode
 // path, prefill chunk, thread count or batch. A wrong but finite number, such as

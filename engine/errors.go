@@ -7,6 +7,7 @@ import (
 
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/engine/internal/kv"
+	"github.com/sputter/sputter/engine/internal/pass"
 )
 
 // A Code names a kind of failure. It is an error, to test for with [errors.Is].
@@ -82,11 +83,21 @@ func errorf(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, cause: fmt.Errorf(format, args...)}
 }
 
-// classify gives an error from the device its code, and says what to do.
+// classify gives an error from a pass or the device its code, and says what to do.
 func classify(err error) error {
+	pick, badPick := errors.AsType[*pass.PickError](err)
+	_, tooLong := errors.AsType[*pass.WindowError](err)
 	switch {
 	case CodeOf(err) != "":
 		return err
+	case badPick:
+		return &Error{Code: ErrNonfinite, Reason: Reason(pick.Reason), cause: fmt.Errorf("%w; --debug-logits shows each row", err)}
+	case tooLong:
+		return errorf(ErrContextLength, "%w; raise --ctx", err)
+	case errors.Is(err, pass.ErrTooLarge):
+		return errorf(ErrOutOfMemory, "%w; raise --memory or use a smaller --kv mode", err)
+	case errors.Is(err, pass.ErrPanic):
+		return &Error{Code: ErrInternal, cause: err}
 	case errors.Is(err, device.ErrKVExhausted):
 		return errorf(ErrKVExhausted, "%w; raise --memory, run fewer sessions or use a smaller --kv mode", err)
 	case errors.Is(err, device.ErrOutOfMemory):
@@ -98,12 +109,9 @@ func classify(err error) error {
 	}
 }
 
-// recoverInto, deferred round a device call, turns a panic into an error, so
-// that it ends one request and not the process.
-func recoverInto(err *error) {
-	if value := recover(); value != nil {
-		*err = errorf(ErrInternal, "a device call panicked: %v", value)
-	}
+// refusal is the error for n rows from pos that were not started.
+func refusal(why pass.Purpose, pos, n int, err error) error {
+	return classify(fmt.Errorf("%v: %w", why.Label(pos, n), err))
 }
 
 // interrupted reports whether err is no more than ctx being done.
@@ -111,9 +119,9 @@ func interrupted(ctx context.Context, err error) bool {
 	return ctx.Err() != nil && errors.Is(err, ctx.Err())
 }
 
-// passing reports whether err is a shortage of KV memory that could end when
+// temporary reports whether err is a shortage of KV memory that could end when
 // another session lets go of its pages.
-func passing(err error) bool {
+func temporary(err error) bool {
 	budget, ok := errors.AsType[*kv.BudgetError](err)
 	return errors.Is(err, ErrKVExhausted) && (!ok || !budget.Hopeless)
 }

@@ -7,43 +7,9 @@ import (
 	"slices"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/engine/internal/pass"
 	"github.com/sputter/sputter/engine/internal/sample"
 )
-
-// route chooses the path of the stream's next pass.
-func (st *Stream) route() {
-	st.path, st.reason = cmp.Or(st.request.Path, st.session.model.config.Path), ""
-	greedy := st.sampler.Greedy()
-	switch st.path {
-	case device.PathAuto:
-		st.path = device.PathStep
-		if st.scheduler.hasCompany(st) {
-			st.path = device.PathBatch
-		} else if greedy {
-			st.path = device.PathChain
-		}
-	case device.PathChain, device.PathPipelined:
-		if !greedy {
-			st.path, st.reason = device.PathStep, "chain and pipelined are greedy only, and the request samples or alters logits"
-		}
-	}
-}
-
-func (st *Stream) purpose(phase device.Phase) purpose { return purpose{phase, st.path, st.owner} }
-
-// took records the path that a pass was launched on.
-func (s *Session) took(why purpose, path device.Path) {
-	reason := ""
-	if st := s.stream; st != nil {
-		st.path, reason = path, st.reason
-	}
-	if path != why.path {
-		reason = "all layers at once would not fit the memory budget"
-	}
-	if why.phase != device.PhaseLoad {
-		s.announce(path, reason)
-	}
-}
 
 // launch starts the next pass of a stream that has none in flight, or has it
 // wait for a batch. An error is a refusal, and nothing has started.
@@ -59,59 +25,81 @@ func (st *Stream) launch() error {
 	return st.launchDecode()
 }
 
+// route chooses the path of the stream's next pass.
+func (st *Stream) route() {
+	name, greedy := cmp.Or(st.request.Path, st.session.model.config.Path), st.sampler.Greedy()
+	switch {
+	case name != device.PathAuto:
+	case st.scheduler.canBatch(st):
+		name = device.PathBatch
+	case greedy:
+		name = device.PathChain
+	default:
+		name = device.PathStep
+	}
+	st.path, st.reason = pass.PathNamed(name), ""
+	if st.path.GreedyOnly() && !greedy {
+		st.path, st.reason = pass.PathNamed(device.PathStep), "chain and pipelined are greedy only, and the request samples or alters logits"
+	}
+}
+
+func (st *Stream) purpose(phase device.Phase) pass.Purpose {
+	return pass.Purpose{Phase: phase, Path: st.path, Owner: st.owner}
+}
+
 func (st *Stream) launchPrefill() error {
-	s, why := st.session, st.purpose(device.PhasePrefill)
+	why := st.purpose(device.PhasePrefill)
 	if !st.admitted {
-		rest, err := s.admit(why, st.prompt)
+		room, rest, err := st.session.admit(why, st.prompt)
 		if err != nil {
 			return err
 		}
-		st.admitted, st.prompt = true, rest
+		st.admitted, st.room, st.prompt = true, room, rest
 	}
 	return st.launchRows(why, st.prompt)
 }
 
-func (st *Stream) launchDecode() error {
+func (st *Stream) launchDecode() (err error) {
 	s, why := st.session, st.purpose(device.PhaseDecode)
-	s.settle()
+	s.advanceMark()
 	// Near the end of the reply or the window, a chain or a draft shortens.
-	most := max(1, min(st.remaining(), s.window-len(s.tokens)))
-	st.window = append(st.window[:0], st.last)
-	switch st.path {
-	case device.PathChain:
+	most := max(1, min(st.remaining(), s.Window()-s.Len()))
+	st.rows = append(st.rows[:0], st.last)
+	switch {
+	case st.path.Chained:
 		for range min(most, s.model.config.Chain) - 1 {
-			st.window = append(st.window, 0) // fed on the device
+			st.rows = append(st.rows, 0) // fed on the device
 		}
-	case device.PathVerify:
-		why.phase = device.PhaseVerify
-		st.window = append(st.window, sample.Draft(s.tokens, st.last, min(most, MaxVerify)-1)...)
+	case st.path.Drafted:
+		why.Phase = device.PhaseVerify
+		st.rows = append(st.rows, sample.Draft(s.tokens, st.last, min(most, MaxVerify)-1)...)
 	}
 
-	err := s.room(why, len(st.window))
-	if errors.Is(err, ErrKVExhausted) || errors.Is(err, errTooLarge) {
+	st.room, err = s.reserve(why, len(st.rows))
+	if errors.Is(err, ErrKVExhausted) || errors.Is(err, pass.ErrTooLarge) {
 		// Nor does it fail while the last page has positions left.
-		if left := leftInPage(len(s.tokens)); left > 0 && left < len(st.window) {
-			st.window = st.window[:left]
-			err = s.room(why, left)
+		if left := leftInPage(s.Len()); left > 0 && left < len(st.rows) {
+			st.rows = st.rows[:left]
+			st.room, err = s.reserve(why, left)
 		}
 	}
 	switch {
 	case err != nil:
 		return err
-	case st.path == device.PathBatch && !st.request.Isolated:
+	case st.path.Batched && !st.request.Isolated:
 		st.scheduler.batch = append(st.scheduler.batch, st)
 		return nil
 	default:
-		return st.launchRows(why, st.window)
+		return st.launchRows(why, st.rows)
 	}
 }
 
-func (st *Stream) launchRows(why purpose, ids []int32) error {
-	p := &st.session.passes[0]
-	if err := st.session.launch(p, why, input{ids: ids}); err != nil {
+func (st *Stream) launchRows(why pass.Purpose, ids []int32) error {
+	f := &st.session.flights[0]
+	if err := st.session.launch(f, why, st.room, input{ids: ids}); err != nil {
 		return err
 	}
-	st.flight = p
+	st.flight = f
 	return nil
 }
 
@@ -119,32 +107,32 @@ func (st *Stream) launchRows(why purpose, ids []int32) error {
 // device, and reports whether it did. If not, that pass is launched in its turn.
 func (st *Stream) launchAhead() bool {
 	s, current := st.session, st.flight
-	why, pos := st.purpose(device.PhaseDecode), len(s.tokens)+1
-	pipelined := current.label.Path == device.PathPipelined && current.label.Phase == device.PhaseDecode
-	if !pipelined || s.fault != nil || st.ahead != nil || st.refusal != nil || st.remaining() < 2 || pos >= s.window {
+	why, pos := st.purpose(device.PhaseDecode), s.Len()+1
+	if s.fault != nil || st.ahead != nil || st.refusal != nil || st.remaining() < 2 || pos >= s.Window() {
 		return false
 	}
-	slack := s.model.budget - s.workingSet(why.path, pos, 1, 1) - int64(current.frame.result.Size())
-	if slack < 0 {
+	c, ok := current.PlanAhead(pos)
+	if !ok {
 		return false
 	}
-	s.settle()
-	if st.refusal = s.room(why, 2); st.refusal != nil {
+	s.advanceMark()
+	if st.room, st.refusal = s.reserve(why, 2); st.refusal != nil {
 		return false
 	}
-	p := s.passAfter(current)
-	if err := s.occupy(p, why, cut{why.path, 1, 1, slack}, pos, []int32{0}); err != nil {
-		st.refusal = why.refusal(pos, 1, err)
+	f := s.flightAfter(current)
+	if err := s.occupy(f, why, st.room, c, pos, []int32{0}); err != nil {
+		st.refusal = refusal(why, pos, 1, err)
 		return false
 	}
-	p.feeder, st.ahead = current, p
-	p.start(nil)
+	f.FeedFrom(&current.Pass)
+	st.ahead = f
+	f.start(nil)
 	return true
 }
 
-func (s *Session) passAfter(p *pass) *pass {
-	ring := [...]*pass{&s.passes[0], &s.passes[1], &s.passes[2]}
-	return ring[(slices.Index(ring[:], p)+1)%len(ring)]
+func (s *Session) flightAfter(f *flight) *flight {
+	ring := [...]*flight{&s.flights[0], &s.flights[1], &s.flights[2]}
+	return ring[(slices.Index(ring[:], f)+1)%len(ring)]
 }
 
 // remaining is how many more tokens the reply may have.

@@ -4,32 +4,22 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/sputter/sputter/engine/device"
-	"github.com/sputter/sputter/engine/internal/kv"
-	"github.com/sputter/sputter/engine/internal/model"
+	"github.com/sputter/sputter/engine/internal/pass"
 )
 
 // A Model is weights on a device, and what its sessions share: RoPE tables, a
 // budget of KV memory and the prompt cache. It is safe for concurrent use.
 type Model struct {
 	file   *File
-	spec   *model.Spec
-	device device.Device
+	info   Info
 	config Config
-	// budget bounds both the working set of a command buffer and all KV pages.
-	budget int64
-
-	weights     *model.Weights
-	pool        *kv.Pool
-	submissions atomic.Uint32
+	loaded *pass.Model
 
 	mu       sync.Mutex
-	rope     model.Rope
 	sessions map[*Session]struct{} // nil once closed
 	lastID   int
 }
@@ -40,25 +30,14 @@ func Load(ctx context.Context, file *File, dev device.Device, config Config) (*M
 	if err := config.complete(file.Info()); err != nil {
 		return nil, err
 	}
-	m := &Model{
-		file:     file,
-		spec:     file.parsed().Spec(),
-		device:   dev,
-		config:   config,
-		budget:   dev.Info().Memory,
-		sessions: map[*Session]struct{}{},
-	}
-	m.pool = kv.NewPool(m.allocate, m.spec.KVLayout(config.KV), m.spec.Layers, m.budget)
-
-	warmUp := m.newSession(0, 1)
-	why := warmUp.purpose(ctx, device.PhaseLoad)
+	m := &Model{file: file, info: file.Info(), config: config, sessions: map[*Session]struct{}{}}
+	why := m.purpose(ctx, device.PhaseLoad, 0)
 	var err error
-	if m.weights, err = file.parsed().Upload(m.allocate, why.spec()); err != nil {
+	if m.loaded, err = pass.Load(file.parsed(), dev, config.forPasses(), why); err != nil {
 		return nil, classify(fmt.Errorf("load: %w", err))
 	}
-	if err = warmUp.room(why, 1); err == nil {
-		_, err = warmUp.run(ctx, why, input{ids: []int32{0}})
-	}
+	warmUp := m.newSession(0, 1)
+	_, err = warmUp.append(ctx, why, input{ids: []int32{0}})
 	warmUp.Close()
 	if err != nil {
 		m.Close()
@@ -105,7 +84,7 @@ type Usage struct {
 // Usage reports what the model's sessions hold.
 func (m *Model) Usage() Usage {
 	var usage Usage
-	usage.Pages, usage.CachedPages = m.pool.Pages()
+	usage.Pages, usage.CachedPages = m.loaded.Pool.Pages()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	usage.Sessions = len(m.sessions)
@@ -113,7 +92,7 @@ func (m *Model) Usage() Usage {
 }
 
 // DropCache empties the prompt cache.
-func (m *Model) DropCache() { m.pool.DropCache() }
+func (m *Model) DropCache() { m.loaded.Pool.DropCache() }
 
 // Close closes the sessions, none of which may be in a call, and releases every
 // buffer. Closing twice does nothing.
@@ -128,29 +107,14 @@ func (m *Model) Close() {
 	for _, s := range slices.Collect(maps.Keys(sessions)) {
 		s.Close()
 	}
-	m.pool.DropCache()
-	m.rope.Release()
-	m.weights.Release()
+	m.loaded.Release()
 }
 
-func (m *Model) allocate(spec device.BufferSpec) (_ device.Buffer, err error) {
-	defer recoverInto(&err)
-	return m.device.NewBuffer(spec)
-}
-
-// ropeFor grows the RoPE tables to cover n positions. Tables that stay at their
-// load-time size are how decode past 4096 came to "succeed" without running.
-func (m *Model) ropeFor(n int, spec device.BufferSpec) (model.Rope, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	var err error
-	for m.rope.Positions() < n && err == nil {
-		m.rope, err = m.file.parsed().GrowRope(m.rope, m.config.Window, m.allocate, spec)
+// purpose is that of a direct call, which runs one pass at a time.
+func (m *Model) purpose(ctx context.Context, phase device.Phase, session int) pass.Purpose {
+	path := pass.PathNamed(m.config.Path)
+	if path == nil {
+		path = pass.PathNamed(device.PathStep)
 	}
-	return m.rope, err
-}
-
-// newReceipt is a positive number that no recent submission has had.
-func (m *Model) newReceipt() int32 {
-	return int32(m.submissions.Add(1)%math.MaxInt32) + 1
+	return pass.Purpose{Phase: phase, Path: path, Owner: device.Owner{Session: session, Request: device.RequestOf(ctx)}}
 }

@@ -87,8 +87,8 @@ const (
 
 func (m *Model) checkRequest(r *Request) error {
 	for id, bias := range r.LogitBias {
-		if !m.inVocabulary(id) {
-			return errorf(ErrInvalid, "logit bias for id %d, outside the vocabulary of %d", id, m.spec.Vocabulary)
+		if !m.loaded.InVocabulary(id) {
+			return errorf(ErrInvalid, "logit bias for id %d, outside the vocabulary of %d", id, m.info.Vocabulary)
 		}
 		if !(bias <= math.MaxFloat32) {
 			return errorf(ErrInvalid, "logit bias for id %d is %v", id, bias)

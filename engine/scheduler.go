@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"slices"
+
+	"github.com/sputter/sputter/engine/internal/pass"
 )
 
 // A Scheduler runs the streams of many sessions, a step at a time. It has no
@@ -16,7 +18,10 @@ type Scheduler struct {
 	// batch is the streams that wait to decode together in this step.
 	batch []*Stream
 	// batches are the scheduler's own passes, in flight or spare.
-	batches []*pass
+	batches []*flight
+	// positions and rows have an entry for each stream of the batch in hand.
+	positions []int
+	rows      []pass.Rows
 }
 
 // NewScheduler returns a scheduler with no streams. It holds memory only while
@@ -77,7 +82,7 @@ func (sc *Scheduler) launch(attended bool) {
 			stuck++ // a newcomer must not take the pages that an older stream waits for
 		default:
 			err := st.launch()
-			if passing(err) && !st.request.Isolated {
+			if temporary(err) && !st.request.Isolated {
 				// The youngest stream that holds pages has the least work to lose.
 				if stuck++; victim == nil || st.admitted {
 					victim, shortage = st, err
@@ -110,15 +115,15 @@ func (sc *Scheduler) collect(ctx context.Context) {
 		if st.fresh || patient {
 			wait, patient = ctx, false
 		}
-		p := st.flight
-		finished := p.finish(wait)
-		for i, s := range p.members {
-			if s == nil {
+		f := st.flight
+		finished := f.finish(wait)
+		for i, m := range f.members {
+			if m.session == nil {
 				continue
 			}
-			member := s.stream
-			if member.due = false; finished {
-				member.accept(p, i)
+			stream := m.session.stream
+			if stream.due = false; finished {
+				stream.accept(f.Span(i), m.picks)
 			}
 		}
 	}
@@ -131,8 +136,8 @@ var polling = func() context.Context {
 	return ctx
 }()
 
-// hasCompany reports whether st could share a batch with another stream.
-func (sc *Scheduler) hasCompany(st *Stream) bool {
+// canBatch reports whether st could share a batch with another stream.
+func (sc *Scheduler) canBatch(st *Stream) bool {
 	return !st.request.Isolated && slices.ContainsFunc(sc.streams, func(other *Stream) bool {
 		return other != st && !other.request.Isolated
 	})
@@ -141,8 +146,8 @@ func (sc *Scheduler) hasCompany(st *Stream) bool {
 func (sc *Scheduler) remove(st *Stream) {
 	sc.streams = slices.DeleteFunc(sc.streams, func(other *Stream) bool { return other == st })
 	if len(sc.streams) == 0 {
-		for _, p := range sc.batches {
-			p.release()
+		for _, f := range sc.batches {
+			f.Release()
 		}
 	}
 }

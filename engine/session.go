@@ -6,8 +6,7 @@ import (
 	"slices"
 
 	"github.com/sputter/sputter/engine/device"
-	"github.com/sputter/sputter/engine/internal/kv"
-	"github.com/sputter/sputter/engine/internal/model"
+	"github.com/sputter/sputter/engine/internal/pass"
 )
 
 // A Session is one context. One goroutine at a time may use it.
@@ -15,18 +14,15 @@ import (
 // A fault in its work poisons it: every call then returns that first fault,
 // until [Session.Reset]. Other sessions go on.
 type Session struct {
-	model  *Model
-	id     int
-	window int
-
+	model *Model
+	id    int
 	contents
-	rope model.Rope
 
-	// passes are used in turn by the pipelined path: one runs, one is being
+	// flights are used in turn by the pipelined path: one runs, one is being
 	// fed from it, and the one before may still be read by the first.
-	passes [3]pass
-	// last is the pass whose logits Logits returns, if any.
-	last   *pass
+	flights [3]flight
+	// last has the logits that Logits returns, if any.
+	last   pass.Picks
 	stream *Stream
 	logged device.Path
 
@@ -36,7 +32,7 @@ type Session struct {
 
 // contents is what a session holds.
 type contents struct {
-	table *kv.Table
+	memory pass.Context
 	// tokens has an entry for each position that has passed every guard.
 	tokens []int32
 	// mark is the length before the work in hand. Only what lies before it
@@ -48,18 +44,18 @@ type contents struct {
 }
 
 func (m *Model) newSession(id, window int) *Session {
-	s := &Session{model: m, id: id, window: window, contents: contents{table: m.pool.NewTable()}}
-	for i := range s.passes {
-		s.passes[i].model = m
-	}
-	return s
+	return &Session{model: m, id: id, contents: m.newContents(window)}
+}
+
+func (m *Model) newContents(window int) contents {
+	return contents{memory: pass.Context{Table: m.loaded.Pool.NewTable(), Window: window}}
 }
 
 // Len is the number of positions that the session holds.
 func (s *Session) Len() int { return len(s.tokens) }
 
 // Window is the most positions that the session can hold.
-func (s *Session) Window() int { return s.window }
+func (s *Session) Window() int { return s.memory.Window }
 
 // Err is the fault that poisoned the session, or nil.
 func (s *Session) Err() error { return s.fault }
@@ -77,15 +73,15 @@ func (s *Session) PinPrefix(ctx context.Context, tokens []int32) error {
 		return s.Reset(ctx)
 	}
 	old := s.contents
-	s.contents = contents{table: s.model.pool.NewTable()}
+	s.contents = s.model.newContents(s.Window())
 	if len(tokens) > 0 {
 		if _, err := s.prefill(ctx, tokens); err != nil {
 			s.contents = old
 			return err
 		}
 	}
-	s.pin, s.last = slices.Clone(tokens), nil
-	old.table.Truncate(0)
+	s.pin, s.last = slices.Clone(tokens), pass.Picks{}
+	old.memory.Table.Truncate(0)
 	return nil
 }
 
@@ -96,10 +92,10 @@ func (s *Session) Reset(ctx context.Context) error {
 	if err := s.checkIdle(); err != nil {
 		return err
 	}
-	s.fault, s.last, s.private = nil, nil, false
+	s.fault, s.last, s.private = nil, pass.Picks{}, false
 	s.truncate(min(len(s.pin), len(s.tokens)))
-	if len(s.tokens) == len(s.pin) && !s.table.Spoiled() {
-		s.settle()
+	if len(s.tokens) == len(s.pin) && !s.memory.Table.Spoiled() {
+		s.advanceMark()
 		return nil
 	}
 	s.truncate(0)
@@ -121,7 +117,7 @@ func (s *Session) Close() {
 	if s.stream != nil {
 		s.stream.Close()
 	}
-	s.settle()
+	s.advanceMark()
 	s.truncate(0)
 	s.releasePasses()
 	s.closed = true
@@ -158,13 +154,13 @@ func (s *Session) poison(err error) {
 	if s.fault == nil {
 		s.fault = err
 	}
-	s.table.Spoil()
+	s.memory.Table.Spoil()
 }
 
-// settle makes the session's length its mark, and offers what it holds to the
+// advanceMark makes the session's length its mark, and offers what it holds to the
 // prompt cache: all of it but the page in which a pin ends, which is written
 // again after each Reset.
-func (s *Session) settle() {
+func (s *Session) advanceMark() {
 	s.mark = len(s.tokens)
 	s.seal()
 	final := s.tokens
@@ -172,35 +168,35 @@ func (s *Session) settle() {
 		final = final[:min(len(final), len(s.pin))]
 	}
 	if !s.private {
-		s.table.Share(final)
+		s.memory.Table.Share(final)
 	}
 }
 
-func (s *Session) seal() { s.table.Seal(len(s.tokens), s.mark, len(s.pin)) }
+func (s *Session) seal() { s.memory.Table.Seal(len(s.tokens), s.mark, len(s.pin)) }
 
 // truncate goes back to a length of n, which is 0, the pin or at least the mark.
 func (s *Session) truncate(n int) {
 	s.tokens = s.tokens[:n]
 	s.mark = min(s.mark, n)
-	s.table.Truncate(n)
+	s.memory.Table.Truncate(n)
 }
 
 // abandon gives up on work in flight. Nobody will check it, so what it can reach
 // is not shared again, and the buffers that it may still write are not reused.
 func (s *Session) abandon() {
-	s.table.Spoil()
+	s.memory.Table.Spoil()
 	s.releasePasses()
 }
 
 func (s *Session) releasePasses() {
-	s.last = nil
-	for i := range s.passes {
-		s.passes[i].release()
+	s.last = pass.Picks{}
+	for i := range s.flights {
+		s.flights[i].Release()
 	}
 }
 
-// announce logs the decode path, the first time and whenever it changes.
-func (s *Session) announce(path device.Path, reason string) {
+// logPath logs the decode path, the first time and whenever it changes.
+func (s *Session) logPath(path device.Path, reason string) {
 	if path == s.logged {
 		return
 	}

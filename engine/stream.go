@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/engine/internal/pass"
 	"github.com/sputter/sputter/engine/internal/sample"
 	"github.com/sputter/sputter/engine/internal/tokenizer"
 )
@@ -32,17 +33,21 @@ type Stream struct {
 	prompt    []int32
 	promptEnd int
 
-	path device.Path
+	// room covers the prompt, and then the rows of the latest decode pass.
+	room pass.Reservation
+
+	path *pass.Path
 	// reason is why path is not the one asked for.
 	reason string
 	// flight is the pass being waited for, and ahead the one committed behind
 	// it on the pipelined path. In the step in hand, fresh means that one was
 	// launched, and due that flight has yet to be waited for.
-	flight, ahead *pass
+	flight, ahead *flight
 	fresh, due    bool
 	// refusal is why the next pass could not be launched.
 	refusal error
-	window  []int32
+	// rows has the ids of the next decode pass.
+	rows []int32
 
 	// The stream has made produced tokens, of which last is the latest. The
 	// caller has not taken those in ready from index taken on.
@@ -114,7 +119,12 @@ func (st *Stream) Result() (Finish, error) {
 }
 
 // Path is the decode path that the stream used last.
-func (st *Stream) Path() device.Path { return st.path }
+func (st *Stream) Path() device.Path {
+	if st.path == nil {
+		return ""
+	}
+	return st.path.Name
+}
 
 // Close cancels the stream, unless it is done, and drops the tokens not taken.
 func (st *Stream) Close() {
@@ -160,7 +170,7 @@ func (st *Stream) endIfDrained() {
 			length = min(len(s.tokens), st.promptEnd+max(st.produced-1, 0))
 		}
 		s.truncate(length)
-		s.settle()
+		s.advanceMark()
 	}
 	s.stream, st.done = nil, true
 	st.scheduler.remove(st)

@@ -1,4 +1,4 @@
-package engine
+package pass
 
 import (
 	"slices"
@@ -6,6 +6,10 @@ import (
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/engine/internal/model"
 )
+
+// maxOversize is how many times larger than it need be a buffer may stay. It
+// lets the longest chain and a single row share one.
+const maxOversize = 64
 
 // A frame is the buffers that one pass works in, and the host's copy of its
 // results. The result buffer holds, in 4-byte words:
@@ -21,22 +25,22 @@ type frame struct {
 	row             []float32
 }
 
-func resultSize(spec *model.Spec, rows, outputs int) int {
-	return 4 * (1 + 2*outputs + rows + outputs*spec.Vocabulary)
+func (m *Model) resultSize(rows, outputs int) int {
+	return 4 * (1 + 2*outputs + rows + outputs*m.spec.Vocabulary)
 }
 
 // fit makes the buffers large enough for a cut.
-func (f *frame) fit(m *Model, why purpose, c cut) error {
-	f.vocabulary, f.rows = m.spec.Vocabulary, c.rows
+func (f *frame) fit(m *Model, why Purpose, c Cut) error {
+	f.vocabulary, f.rows = m.spec.Vocabulary, c.Rows
 	f.header = slices.Grow(f.header[:0], 1+2*c.outputs)[:1+2*c.outputs]
 	f.picks, f.verdicts = f.header[1:1+c.outputs], f.header[1+c.outputs:]
 
-	spec := why.spec()
-	spec.Role, spec.Size = device.RoleScratch, m.spec.ScratchSize(c.rows)
+	spec := why.BufferSpec()
+	spec.Role, spec.Size = device.RoleScratch, m.spec.ScratchSize(c.Rows)
 	if err := m.resize(&f.scratch, spec, c.slack/2); err != nil {
 		return err
 	}
-	spec.Role, spec.Size = device.RoleResult, resultSize(m.spec, c.rows, c.outputs)
+	spec.Role, spec.Size = device.RoleResult, m.resultSize(c.Rows, c.outputs)
 	return m.resize(&f.result, spec, c.slack/2)
 }
 
@@ -46,7 +50,7 @@ func (f *frame) fit(m *Model, why purpose, c cut) error {
 func (m *Model) resize(buffer *device.Buffer, spec device.BufferSpec, slack int64) error {
 	if *buffer != nil {
 		size := (*buffer).Size()
-		if size >= spec.Size && size <= maxChain*spec.Size && int64(size-spec.Size) <= slack {
+		if size >= spec.Size && size <= maxOversize*spec.Size && int64(size-spec.Size) <= slack {
 			return nil
 		}
 		(*buffer).Release()

@@ -1,4 +1,4 @@
-package engine
+package pass
 
 import (
 	"errors"
@@ -13,11 +13,11 @@ import (
 
 // debug logs how the command buffer in flight ended, and what it left. It only
 // inspects, so it may follow a failure, but not a command buffer still running.
-func (p *pass) debug(outcome error) {
-	logger := p.model.config.Logger
+func (p *Pass) debug(outcome error) {
+	logger := p.model.config.Debug
 	status := device.StatusCompleted.String()
 	_, failed := errors.AsType[*device.Error](outcome)
-	running := errors.Is(outcome, device.ErrTimeout) || errors.Is(outcome, ErrInternal)
+	running := errors.Is(outcome, device.ErrTimeout) || errors.Is(outcome, ErrPanic)
 	if failed {
 		status = device.StatusError.String()
 	} else if running {
@@ -32,14 +32,17 @@ func (p *pass) debug(outcome error) {
 		return
 	}
 
-	hidden := p.activations().Hidden
+	hidden, layer := p.activations().Hidden, p.next.layer-1
+	if p.encoded() {
+		layer = p.model.spec.Layers - 1
+	}
 	for output := range p.outputs {
 		span := p.spanOf(output)
 		attrs := []any{
-			"session", span.Session, "position", span.Pos, "layer", p.layer - 1,
+			"session", span.Session, "position", span.Pos, "layer", layer,
 			summarise("hidden", hidden.Slice(hidden.Rows-p.outputs+output, 1)),
 		}
-		if p.layer == p.model.spec.Layers {
+		if p.encoded() {
 			attrs = append(attrs, summarise("logits", p.frame.logitsView().Slice(output, 1)))
 		}
 		logger.Info("row", attrs...)
