@@ -32,6 +32,7 @@ Exit status: 0 all held; 1 a violation, a missed fault, a finding or a failed ge
 type commands struct {
 	Version kong.VersionFlag `help:"Print the version."`
 
+	Explain  explainCommand  `cmd:"" help:"Say what failed in a log, and how to replay it; or define a word."`
 	Replay   replayCommand   `cmd:"" help:"Run scenarios and judge them."`
 	Sweep    sweepCommand    `cmd:"" help:"Put every kind of fault at every site of a workload."`
 	Fuzz     fuzzCommand     `cmd:"" help:"Run random workloads under random faults, and shrink what fails."`
