@@ -124,6 +124,9 @@ func (f Fault) Silent(vocabulary int) bool {
 	}
 }
 
+// Reported reports whether an API tells the program of the fault.
+func (f Fault) Reported() bool { return f.Kind == Fail || f.Kind == Alloc || f.Kind == Memory }
+
 // MarshalText is [Fault.String].
 func (f Fault) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
 

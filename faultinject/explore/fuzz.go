@@ -32,6 +32,9 @@ const (
 // ones land in the target's handling of earlier ones. An error, such as the
 // context's, is the last thing that Fuzz yields.
 func (e *Explorer) Fuzz(ctx context.Context, seed uint64, runs int, fixed harness.Settings) iter.Seq2[Case, error] {
+	if p, ok := e.Target.(program); ok {
+		return e.fuzzProgram(ctx, p, seed, runs, fixed)
+	}
 	measure := sync.OnceValues(func() (subject, error) { return e.measure(ctx, fixed) })
 	return e.cases(ctx, runs, func(ctx context.Context, number int) (Case, error) {
 		model, err := measure()

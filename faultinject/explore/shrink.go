@@ -53,6 +53,9 @@ type shrinker struct {
 // reports whether there was one. Each is smaller by a measure that cannot fall
 // for ever: first the workload, and then the plan.
 func (s *shrinker) cut(ctx context.Context) bool {
+	if p, ok := s.explorer.Target.(program); ok {
+		return s.cutProgram(ctx, p)
+	}
 	scenario := s.best.Scenario
 	if s.try(ctx, scenario, fewerFaults(scenario.Faults)) {
 		return true

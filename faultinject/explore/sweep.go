@@ -30,6 +30,8 @@ type Sweep struct {
 	explorer *Explorer
 	cases    []plannedCase
 	omitted  []string
+	// sample, unless it is nil, is the indexes of the only cases that run.
+	sample []int
 }
 
 type plannedCase struct {
@@ -51,7 +53,12 @@ func (e *Explorer) Plan(ctx context.Context, depth Depth, workloads ...*harness.
 	}
 	var all []*harness.Scenario
 	models := map[string]engine.Info{}
+	p, isProgram := e.Target.(program)
 	for _, s := range workloads {
+		if isProgram {
+			all = append(all, s)
+			continue
+		}
 		all = append(all, configurations(s)...)
 		if _, known := models[s.Engine.Model]; known {
 			continue
@@ -63,6 +70,9 @@ func (e *Explorer) Plan(ctx context.Context, depth Depth, workloads ...*harness.
 		models[s.Engine.Model] = model
 	}
 	plan := func(ctx context.Context, i int) (*Sweep, error) {
+		if isProgram {
+			return e.planProgram(ctx, p, all[i], depth)
+		}
 		part, err := e.planOne(ctx, all[i], models[all[i].Engine.Model], depth, i)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", all[i].Name, err)
@@ -83,7 +93,7 @@ func (e *Explorer) Plan(ctx context.Context, depth Depth, workloads ...*harness.
 }
 
 // Len is the number of cases in the explorer's shard.
-func (s *Sweep) Len() int { return s.explorer.Shard.Len(len(s.cases)) }
+func (s *Sweep) Len() int { return s.explorer.Shard.Len(s.size()) }
 
 // Omitted is the target's reasons for the faults that it cannot express, which
 // therefore have no sites and no cases.
@@ -92,7 +102,10 @@ func (s *Sweep) Omitted() []string { return s.omitted }
 // Run yields the cases in order. An error, such as the context's, is the last
 // thing that it yields.
 func (s *Sweep) Run(ctx context.Context) iter.Seq2[Case, error] {
-	return s.explorer.cases(ctx, len(s.cases), func(ctx context.Context, number int) (Case, error) {
+	return s.explorer.cases(ctx, s.size(), func(ctx context.Context, number int) (Case, error) {
+		if s.sample != nil {
+			number = s.sample[number-1] + 1
+		}
 		planned := s.cases[number-1]
 		var faults []faultinject.Fault
 		var site Site

@@ -64,11 +64,15 @@ type Result struct {
 	// Reason says why the verdict is [Skipped].
 	Reason string               `json:"reason,omitempty"`
 	Fired  []faultinject.Firing `json:"fired"`
+	// Reported means that every fault is one which an API tells its caller of.
+	Reported bool `json:"reported"`
 	// Judged is the invariants that there was evidence for, violated or not.
 	Judged     []Invariant `json:"judged"`
 	Violations []Violation `json:"violations"`
 	Clean      []Reply     `json:"clean"`
 	Requests   []Reply     `json:"requests"`
+	// Notes is what a reader should know that changes no verdict.
+	Notes []string `json:"notes,omitempty"`
 
 	// The traces run from the load to the end of the recovery request.
 	Trace      []Event `json:"-"`
@@ -147,6 +151,10 @@ const (
 // An Event is one line of a trace.
 type Event struct {
 	Kind string
+	// Name reads like "submission 7", in another program, whose work has no label.
+	Name string
+	// Held is the bytes that such a program's memory limit is compared with here, or 0.
+	Held int
 	// Label is a command buffer's. For an allocation it has the phase, the path
 	// and, as one span, the positions of a KV page.
 	Label  device.Label

@@ -73,7 +73,7 @@ func (r *Runner) Record(ctx context.Context, target Target, s *Scenario) (*Basel
 	}
 	b := &Baseline{runner: r, target: target, scenario: s.completed()}
 	b.scenario.Faults = nil
-	if target.Skip(b.scenario) != "" {
+	if _, judges := target.(Judge); judges || target.Skip(b.scenario) != "" {
 		return b, nil
 	}
 	clean, err := r.execute(ctx, target, b.scenario, reference)
@@ -98,6 +98,10 @@ func (b *Baseline) Run(ctx context.Context, faults []faultinject.Fault) (*Result
 		return nil, err
 	}
 	s := *b.scenario
+	if j, ok := b.target.(Judge); ok {
+		s.Faults = faults
+		return judgedBy(ctx, j, &s)
+	}
 	if b.clean != nil {
 		s.Faults = faults
 	}
@@ -109,7 +113,9 @@ func (b *Baseline) Run(ctx context.Context, faults []faultinject.Fault) (*Result
 	if err != nil {
 		return nil, err
 	}
-	return judge(b.target.Name(), b.clean, faulted), nil
+	result := judge(b.target.Name(), b.clean, faulted)
+	result.Reported = reported(faults)
+	return result, nil
 }
 
 // A Control is what the [Unguarded] engine did in a scenario.
@@ -145,9 +151,13 @@ func skipped(target Target, s *Scenario) *Result {
 	if reason == "" {
 		return nil
 	}
+	return skippedFor(reason, target, s)
+}
+
+func skippedFor(reason string, target Target, s *Scenario) *Result {
 	return &Result{
 		Scenario: s.Name, Target: target.Name(), Verdict: Skipped, Reason: reason, Fired: unarmed(s.Faults).Fired(),
-		Judged: []Invariant{}, Violations: []Violation{}, Clean: []Reply{}, Requests: []Reply{},
+		Reported: reported(s.Faults), Judged: []Invariant{}, Violations: []Violation{}, Clean: []Reply{}, Requests: []Reply{},
 	}
 }
 

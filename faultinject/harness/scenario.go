@@ -29,6 +29,10 @@ type Scenario struct {
 	// Target names what the scenario is meant to run on. It is for the caller of
 	// [Runner.Run] to choose by: the runner takes whatever target it is given.
 	Target string `toml:"target,omitempty"`
+	// Command is the program that it was found on, and CommandFlags the flags that
+	// judged it. They are only ever shown: a file never starts a program.
+	Command      []string `toml:"command,omitempty"`
+	CommandFlags []string `toml:"command_flags,omitempty"`
 	// Seed decides which matches a fault with p fires on.
 	Seed     int64               `toml:"seed"`
 	Faults   []faultinject.Fault `toml:"faults"`

@@ -41,6 +41,8 @@ func (f Faults) Indexes() []int {
 // An Event is one line of a trace. Its fields are those of harness.Event.
 type Event struct {
 	Kind       string
+	Name       string
+	Held       int
 	Label      device.Label
 	Layers     device.Range
 	Dispatches int
