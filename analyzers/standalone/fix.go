@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/sputter/sputter/internal/outfile"
 )
 
 // applyFixes rewrites the files, and returns the findings that have no fix.
@@ -63,5 +65,5 @@ func rewrite(name string, edits []edit) error {
 	if wasFormatted {
 		source = formatted
 	}
-	return os.WriteFile(name, source, 0o644)
+	return outfile.WriteBytes(name, source)
 }

@@ -12,10 +12,10 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/sputter/sputter/analyzers/internal/rule"
+	"github.com/sputter/sputter/internal/outfile"
 )
 
 const version = 1
@@ -107,30 +107,13 @@ func Write(path string, findings []Key, checked func(file string) bool) error {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Function, b.Function), cmp.Compare(a.Rule, b.Rule))
 	})
 	data, err := json.MarshalIndent(doc, "", "  ")
-	if err == nil {
-		err = replace(path, append(data, '\n'))
-	}
 	if err != nil {
-		return fmt.Errorf("write baseline %s: %w", path, err)
+		return err
 	}
-	return nil
+	return outfile.WriteBytes(path, append(data, '\n'))
 }
 
 func isEmpty(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular() && info.Size() == 0
-}
-
-// replace writes through a rename, so that a failure leaves the old file whole.
-func replace(path string, data []byte) error {
-	temp, err := os.CreateTemp(filepath.Dir(path), ".baseline-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	_, err = temp.Write(data)
-	if err := errors.Join(err, temp.Chmod(0o644), temp.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), path)
 }

@@ -4,32 +4,24 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 
 	"github.com/sputter/sputter/engine/internal/convert"
 	"github.com/sputter/sputter/engine/internal/gguf"
+	"github.com/sputter/sputter/internal/outfile"
 )
 
 // Export writes the model of that name to out. If it fails, out is as it was.
 func Export(ctx context.Context, name, out string, precision convert.Precision, progress io.Writer) error {
-	if info, err := os.Stat(out); err == nil {
-		if !info.Mode().IsRegular() {
-			return fmt.Errorf("cannot write %s: it is not a regular file", out)
-		}
-		for _, part := range gguf.Parts(name) {
-			if input, err := os.Stat(part); err == nil && os.SameFile(info, input) {
-				return fmt.Errorf("cannot write %s: it is the input", out)
-			}
-		}
+	if err := outfile.Check(out, gguf.Parts(name)...); err != nil {
+		return err
 	}
-	// The output is made first, so that a bad path costs no download.
-	return writeWhole(out, func(w io.Writer) error {
-		model, err := open(ctx, name, progress)
-		if err != nil {
-			return err
-		}
-		defer model.Close()
+	model, err := open(ctx, name, progress)
+	if err != nil {
+		return err
+	}
+	defer model.Close()
+	return outfile.Write(out, func(w io.Writer) error {
 		if err := model.Write(ctx, w, precision, progress); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}

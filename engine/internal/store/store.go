@@ -20,6 +20,7 @@ import (
 
 	"github.com/sputter/sputter/engine/internal/builtin"
 	"github.com/sputter/sputter/engine/internal/convert"
+	"github.com/sputter/sputter/internal/outfile"
 )
 
 // layout changes when the converter's output does, which retires older files.
@@ -92,10 +93,7 @@ func locateBuiltin() (string, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return "", err
 	}
-	return path, writeWhole(path, func(w io.Writer) error {
-		_, err := w.Write(model)
-		return err
-	})
+	return path, outfile.WriteBytes(path, model)
 }
 
 // locateFolder keeps one conversion for each folder, of its latest contents.
@@ -168,5 +166,5 @@ func save(ctx context.Context, model *convert.Model, path string, progress io.Wr
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	return writeWhole(path, func(w io.Writer) error { return model.Write(ctx, w, convert.Precision{}, progress) })
+	return outfile.Write(path, func(w io.Writer) error { return model.Write(ctx, w, convert.Precision{}, progress) })
 }
