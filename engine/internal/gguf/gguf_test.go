@@ -169,7 +169,7 @@ func corruptions(t testing.TB) map[string][]byte {
 	alignment := encode(t, []gguf.Entry{{Key: "general.alignmenT", Value: uint32(0)}}, nil)
 	return map[string][]byte{
 		"it is empty":                           {},
-		`it starts with "<html>"`:               []byte("<html>"),
+		"looks like a web page":                 []byte("<html>"),
 		"Git LFS pointer":                       []byte("version https://git-lfs.github.com/spec/v1\n"),
 		"version 1 is not supported":            patch("GGUF", 0, uint32(1)),
 		"big-endian":                            patch("GGUF", 0, uint32(3<<24)),

@@ -154,8 +154,11 @@ func (r *reader) preamble() error {
 		return errEmpty
 	case bytes.HasPrefix(r.data, []byte("version https://git-lfs")):
 		return fmt.Errorf("%w, but a Git LFS pointer to one; run git lfs pull", errNotGGUF)
+	case r.data[0] == '<':
+		return fmt.Errorf("%w, but looks like a web page; download it again", errNotGGUF)
 	case !bytes.HasPrefix(r.data, []byte(magic)):
-		return fmt.Errorf("%w: it starts with %q", errNotGGUF, r.data[:min(len(r.data), 16)])
+		// A stranger's scenario may name any file, so its contents are never shown.
+		return errNotGGUF
 	}
 	r.take(len(magic))
 	switch v := r.uint32(); {

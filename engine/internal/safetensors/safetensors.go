@@ -85,7 +85,7 @@ func readHeader(file io.ReaderAt, size int64) ([]byte, error) {
 	case string(prefix) == "version ":
 		return nil, errors.New("not a safetensors file, but a Git LFS pointer to one; run git lfs pull")
 	case length > maxHeaderBytes:
-		return nil, fmt.Errorf("not a safetensors file: it starts with %q", prefix)
+		return nil, errors.New("not a safetensors file: it does not start with the length of a header")
 	case int64(length) > size-prefixBytes:
 		return nil, fmt.Errorf("the file is truncated: it has %d bytes, but its header claims %d", size, length)
 	}

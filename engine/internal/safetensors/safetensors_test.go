@@ -31,7 +31,7 @@ var corruptions = map[string][]byte{
 	"its header claims":                     file(header)[:20],
 	`tensor "a" ends at`:                    file(header)[:len(file(header))-1],
 	"Git LFS pointer":                       []byte("version https://git-lfs.github.com/spec/v1\n"),
-	`not a safetensors file: it starts`:     []byte("<!DOCTYPE html>"),
+	`not a safetensors file: it does not`:   []byte("<!DOCTYPE html>"),
 	"header is corrupt":                     file("{"),
 	`tensor "a": json`:                      edited("[2,1]", `"wide"`),
 	`unsupported type "F8_E4M3"`:            edited("BF16", "F8_E4M3"),
