@@ -1,0 +1,55 @@
+// Allocations, which sputter may refuse, and buffers.
+
+#include "layer.h"
+
+struct memory {
+    struct object object;
+    VkDeviceSize size;
+};
+
+static void release_memory(struct device *d, void *memory) { sputter_free(((struct memory *)memory)->size); }
+
+VkResult hook_AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *info, const VkAllocationCallbacks *host, VkDeviceMemory *out) {
+    struct device *d = device_of(device);
+    if (!sputter_alloc(info->allocationSize)) {
+        *out = VK_NULL_HANDLE;
+        return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    }
+    VkResult result = d->next.AllocateMemory(device, info, host, out);
+    if (result != VK_SUCCESS) {
+        sputter_free(info->allocationSize);
+        return result;
+    }
+    struct memory *memory = TRACK(d, DEVICE_MEMORY, *out, struct memory, NULL, release_memory);
+    memory->size = info->allocationSize;
+    return result;
+}
+
+void hook_FreeMemory(VkDevice device, VkDeviceMemory memory, const VkAllocationCallbacks *host) {
+    struct device *d = device_of(device);
+    FORGET(d, DEVICE_MEMORY, memory);
+    d->next.FreeMemory(device, memory, host);
+}
+
+// VkBufferUsageFlags2CreateInfo, which overrides a buffer's usage, is newer than some headers.
+#define USAGE_2_TYPE ((VkStructureType)1000470006)
+struct usage_2 {
+    VkBaseInStructure head;
+    uint64_t usage;
+};
+
+// Poison is a transfer, so every storage buffer is made able to take one.
+VkResult hook_CreateBuffer(VkDevice device, const VkBufferCreateInfo *info, const VkAllocationCallbacks *host, VkBuffer *out) {
+    struct device *d = device_of(device);
+    const struct usage_2 *override = find_in_chain(info->pNext, USAGE_2_TYPE);
+    VkBufferCreateInfo fillable = *info;
+    if (info->usage & VK_BUFFER_USAGE_STORAGE_BUFFER_BIT) fillable.usage |= VK_BUFFER_USAGE_TRANSFER_DST_BIT;
+    VkResult result = d->next.CreateBuffer(device, &fillable, host, out);
+    if (result != VK_SUCCESS) return result;
+    struct buffer *buffer = TRACK(d, BUFFER, *out, struct buffer, NULL, NULL);
+    buffer->size = info->size;
+    buffer->fillable = (override ? override->usage : fillable.usage) & VK_BUFFER_USAGE_TRANSFER_DST_BIT;
+    return result;
+}
+
+DESTROY_HOOK(Buffer, BUFFER)

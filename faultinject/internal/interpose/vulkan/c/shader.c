@@ -1,0 +1,205 @@
+// Pipelines, and which buffers each one writes. That is read from the stores in
+// its SPIR-V, since many shaders do not mark their inputs as read-only.
+
+#include "layer.h"
+
+// From the SPIR-V specification.
+enum {
+    HEADER_WORDS = 5,
+    OP_ENTRY_POINT = 15,
+    OP_TYPE_ARRAY = 28,
+    OP_TYPE_RUNTIME_ARRAY = 29,
+    OP_TYPE_POINTER = 32,
+    OP_CONSTANT = 43,
+    OP_FUNCTION = 54,
+    OP_FUNCTION_PARAMETER = 55,
+    OP_FUNCTION_END = 56,
+    OP_FUNCTION_CALL = 57,
+    OP_VARIABLE = 59,
+    OP_STORE = 62,
+    OP_COPY_MEMORY = 63,
+    OP_COPY_MEMORY_SIZED = 64,
+    OP_ACCESS_CHAIN = 65,
+    OP_IN_BOUNDS_ACCESS_CHAIN = 66,
+    OP_PTR_ACCESS_CHAIN = 67,
+    OP_DECORATE = 71,
+    OP_COPY_OBJECT = 83,
+    OP_IMAGE_WRITE = 99,
+    OP_ATOMIC_STORE = 228,
+    OP_ATOMIC_EXCHANGE = 229, // the first of the atomics that read and write
+    OP_ATOMIC_XOR = 242,      // and the last
+    OP_COOPERATIVE_MATRIX_STORE_KHR = 4458,
+    OP_COOPERATIVE_MATRIX_STORE_NV = 5360,
+    OP_COOPERATIVE_MATRIX_STORE_TENSOR_NV = 5368,
+    OP_ATOMIC_F_MIN = 5614,
+    OP_ATOMIC_F_MAX = 5615,
+    OP_ATOMIC_F_ADD = 6035,
+    DECORATION_BINDING = 33,
+    DECORATION_DESCRIPTOR_SET = 34,
+    CLASS_UNIFORM = 2,
+    CLASS_WORKGROUP = 4,
+    CLASS_PRIVATE = 6,
+    CLASS_FUNCTION = 7,
+    CLASS_STORAGE_BUFFER = 12,
+};
+
+// An id is what is known of one SPIR-V result. A pointer inherits from its base.
+struct id {
+    enum {
+        UNKNOWN,   // as a pointer: a device address, a texel, or one chosen at run time
+        LOCAL,     // points to memory that ends with the dispatch
+        BUFFER,    // points into the buffer at place
+        BUFFERS,   // points to an array of them
+        CONSTANT,  // is value
+        ARRAY,     // is an array type
+        FUNCTION,  // starts at the word value, and has not been scanned
+    } kind;
+    uint32_t value;
+    struct place place;
+};
+
+struct spirv {
+    const uint32_t *words;
+    size_t size;
+    struct id *ids;
+    uint32_t bound;
+};
+
+#define EACH_INSTRUCTION(in, module, from)                                                                               \
+    for (const uint32_t *in = (module)->words + (from), *end_ = (module)->words + (module)->size; in < end_ && length(in) && in + length(in) <= end_; \
+         in += length(in))
+
+static uint32_t opcode(const uint32_t *in) { return in[0] & 0xffff; }
+static uint32_t length(const uint32_t *in) { return in[0] >> 16; }
+
+// operand is the id at a word of an instruction. No result has the id 0.
+static struct id *operand(const struct spirv *m, const uint32_t *in, uint32_t word) {
+    return &m->ids[word < length(in) && in[word] < m->bound ? in[word] : 0];
+}
+
+// pointer_kind is what a pointer of a type points to.
+static int pointer_kind(const struct spirv *m, const uint32_t *type) {
+    switch (type[2]) {
+    case CLASS_WORKGROUP: case CLASS_PRIVATE: case CLASS_FUNCTION: return LOCAL;
+    case CLASS_UNIFORM: case CLASS_STORAGE_BUFFER: return operand(m, type, 3)->kind == ARRAY ? BUFFERS : BUFFER;
+    default: return UNKNOWN;
+    }
+}
+
+// define works out every id in one pass, since a definition comes before its uses.
+static void define(const struct spirv *m) {
+    EACH_INSTRUCTION(in, m, HEADER_WORDS) {
+        struct id *first = operand(m, in, 1), *result = operand(m, in, 2);
+        switch (length(in) < 3 ? 0 : opcode(in)) {
+        case OP_DECORATE:
+            if (length(in) > 3 && in[2] == DECORATION_DESCRIPTOR_SET) first->place.set = in[3];
+            if (length(in) > 3 && in[2] == DECORATION_BINDING) first->place.binding = in[3];
+            break;
+        case OP_TYPE_ARRAY: case OP_TYPE_RUNTIME_ARRAY: first->kind = ARRAY; break;
+        case OP_TYPE_POINTER: first->kind = pointer_kind(m, in); break;
+        case OP_CONSTANT: *result = (struct id){CONSTANT, .value = in[length(in) > 3 ? 3 : 0]}; break;
+        case OP_FUNCTION: *result = (struct id){FUNCTION, .value = in - m->words}; break;
+        case OP_VARIABLE: result->kind = first->kind; break;
+        case OP_FUNCTION_PARAMETER: result->kind = first->kind == LOCAL ? LOCAL : UNKNOWN; break;
+        case OP_COPY_OBJECT: case OP_PTR_ACCESS_CHAIN: *result = *operand(m, in, 3); break;
+        case OP_ACCESS_CHAIN: case OP_IN_BOUNDS_ACCESS_CHAIN:
+            *result = *operand(m, in, 3);
+            if (result->kind != BUFFERS) break;
+            result->kind = operand(m, in, 4)->kind == CONSTANT ? BUFFER : UNKNOWN;
+            result->place.element = operand(m, in, 4)->value;
+            break;
+        }
+    }
+}
+
+// stored_word is the word of an instruction that holds the pointer it stores through, or 0.
+static uint32_t stored_word(uint32_t op) {
+    switch (op) {
+    case OP_STORE: case OP_COPY_MEMORY: case OP_COPY_MEMORY_SIZED: case OP_ATOMIC_STORE: case OP_IMAGE_WRITE:
+    case OP_COOPERATIVE_MATRIX_STORE_KHR: case OP_COOPERATIVE_MATRIX_STORE_NV: case OP_COOPERATIVE_MATRIX_STORE_TENSOR_NV:
+        return 1;
+    case OP_ATOMIC_F_MIN: case OP_ATOMIC_F_MAX: case OP_ATOMIC_F_ADD: return 3;
+    default: return op >= OP_ATOMIC_EXCHANGE && op <= OP_ATOMIC_XOR ? 3 : 0;
+    }
+}
+
+static void add_output(struct pipeline *p, struct place place) {
+    EACH(known, p->outputs) if (memcmp(known, &place, sizeof place) == 0) return;
+    APPEND(p->outputs, place);
+}
+
+static void scan_function(const struct spirv *m, struct id *function, struct pipeline *p) {
+    if (function->kind != FUNCTION) return;
+    function->kind = UNKNOWN;
+    EACH_INSTRUCTION(in, m, function->value) {
+        if (opcode(in) == OP_FUNCTION_END) return;
+        if (opcode(in) == OP_FUNCTION_CALL) scan_function(m, operand(m, in, 3), p);
+        if (!stored_word(opcode(in))) continue;
+        const struct id *pointer = operand(m, in, stored_word(opcode(in)));
+        if (pointer->kind == BUFFER) add_output(p, pointer->place);
+        else if (pointer->kind != LOCAL) p->opaque = "the last dispatch writes to an image, a device address or a buffer that it picks as it runs";
+    }
+}
+
+static void find_outputs(struct pipeline *p, const uint32_t *code, size_t bytes, const char *entry) {
+    struct spirv m = {code, bytes / 4, NULL, bytes / 4 > HEADER_WORDS ? code[3] : 0};
+    if (!m.bound || !(m.ids = calloc(m.bound, sizeof *m.ids))) return;
+    define(&m);
+    EACH_INSTRUCTION(in, &m, HEADER_WORDS) {
+        if (opcode(in) != OP_ENTRY_POINT || length(in) < 4 || strncmp((const char *)&in[3], entry, (length(in) - 3) * 4) != 0) continue;
+        p->opaque = NULL;
+        scan_function(&m, operand(&m, in, 2), p);
+        break;
+    }
+    free(m.ids);
+}
+
+struct module {
+    struct object object;
+    uint32_t *code;
+    size_t bytes;
+};
+
+static void release_module(struct device *d, void *module) { free(((struct module *)module)->code); }
+
+VkResult hook_CreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *info, const VkAllocationCallbacks *host, VkShaderModule *out) {
+    struct device *d = device_of(device);
+    VkResult result = d->next.CreateShaderModule(device, info, host, out);
+    if (result != VK_SUCCESS) return result;
+    struct module *module = TRACK(d, SHADER_MODULE, *out, struct module, NULL, release_module);
+    module->code = duplicate(info->pCode, info->codeSize);
+    module->bytes = info->codeSize;
+    return result;
+}
+
+DESTROY_HOOK(ShaderModule, SHADER_MODULE)
+
+static void release_pipeline(struct device *d, void *object) {
+    struct pipeline *p = object;
+    clear_names(&p->names);
+    free(p->outputs.at);
+}
+
+VkResult hook_CreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32_t count, const VkComputePipelineCreateInfo *infos,
+                                     const VkAllocationCallbacks *host, VkPipeline *out) {
+    struct device *d = device_of(device);
+    VkResult result = d->next.CreateComputePipelines(device, cache, count, infos, host, out);
+    for (uint32_t i = 0; i < count; i++) {
+        if (!out[i]) continue;
+        const VkPipelineShaderStageCreateInfo *stage = &infos[i].stage;
+        const struct module *module = FIND(d, SHADER_MODULE, stage->module);
+        const VkShaderModuleCreateInfo *inlined = find_in_chain(stage->pNext, VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
+        struct pipeline *p = TRACK(d, PIPELINE, out[i], struct pipeline, NULL, release_pipeline);
+        p->opaque = "the layer did not see the last dispatch's shader";
+        if (module) {
+            add_name(&p->names, module->object.name);
+            find_outputs(p, module->code, module->bytes, stage->pName);
+        } else if (inlined) {
+            find_outputs(p, inlined->pCode, inlined->codeSize, stage->pName);
+        }
+        add_name(&p->names, stage->pName);
+    }
+    return result;
+}
+
+DESTROY_HOOK(Pipeline, PIPELINE)
