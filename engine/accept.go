@@ -85,6 +85,10 @@ func (st *Stream) acceptRows(picks pass.Picks) (err error) {
 	defer pass.Recover(&err)
 	s := st.session
 	for i := 0; i < picks.Len() && st.finish == ""; i++ {
+		if forced := st.request.Forced; forced != nil && st.produced == len(forced) {
+			st.conclude(FinishStop, nil)
+			break
+		}
 		token, err := st.choose(picks, i)
 		if err != nil {
 			return err
@@ -106,7 +110,7 @@ func (st *Stream) acceptRows(picks pass.Picks) (err error) {
 func (st *Stream) choose(picks pass.Picks, i int) (Token, error) {
 	token := Token{ID: picks.ID(i)}
 	scored := st.request.Logprobs || st.request.Alternatives > 0
-	if st.sampler.Greedy() && !scored {
+	if st.greedy() && !scored {
 		return token, nil
 	}
 	row, err := picks.Logits(i)
@@ -117,7 +121,9 @@ func (st *Stream) choose(picks pass.Picks, i int) (Token, error) {
 	if scored {
 		unaltered = slices.Clone(row)
 	}
-	if !st.sampler.Greedy() {
+	if forced := st.request.Forced; forced != nil {
+		token.ID = forced[st.produced]
+	} else if !st.sampler.Greedy() {
 		st.sampler.Alter(row)
 		// With every token banned, a sampler falls back to token 0.
 		if !sample.Clean(row) {

@@ -27,7 +27,7 @@ func (st *Stream) launch() error {
 
 // route chooses the path of the stream's next pass.
 func (st *Stream) route() {
-	name, greedy := cmp.Or(st.request.Path, st.session.model.config.Path), st.sampler.Greedy()
+	name, greedy := cmp.Or(st.request.Path, st.session.model.config.Path), st.greedy()
 	switch {
 	case name != device.PathAuto:
 	case st.scheduler.canBatch(st):
@@ -42,6 +42,9 @@ func (st *Stream) route() {
 		st.path, st.reason = pass.PathNamed(device.PathStep), "chain and pipelined are greedy only, and the request samples or alters logits"
 	}
 }
+
+// greedy reports whether the device's pick is always the stream's token.
+func (st *Stream) greedy() bool { return st.sampler.Greedy() && st.request.Forced == nil }
 
 func (st *Stream) purpose(phase device.Phase) pass.Purpose {
 	return pass.Purpose{Phase: phase, Path: st.path, Owner: st.owner}

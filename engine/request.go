@@ -37,6 +37,10 @@ type Request struct {
 	PresencePenalty, FrequencyPenalty float64
 	// LogitBias is added to the logits of some tokens. -Inf bans one.
 	LogitBias map[int32]float32
+	// Forced, unless nil, is the reply, which ends in [FinishStop] after it. Each
+	// token is decoded and its row checked like any other: only the draw is
+	// replaced. With Logprobs, that scores a given text.
+	Forced []int32
 	// Resumed says that the last so many tokens of Prompt are the start of this
 	// reply, for the penalties and for a character left unfinished.
 	Resumed int
@@ -97,6 +101,7 @@ func (m *Model) checkRequest(r *Request) error {
 	return cmp.Or(
 		checkNotEmpty(len(r.Prompt)),
 		m.checkTokens(r.Prompt),
+		m.checkTokens(r.Forced),
 		checkPath(cmp.Or(r.Path, m.config.Path)),
 		checkRange("max tokens", r.MaxTokens, 0, math.MaxInt),
 		checkRange("temperature", r.Temperature, 0, MaxTemperature),

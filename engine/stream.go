@@ -187,6 +187,7 @@ func (st *Stream) bind() error {
 	}
 	st.owner = device.Owner{Session: s.id, Request: device.RequestOf(st.ctx)}
 	st.prompt, st.promptEnd = slices.Clone(r.Prompt), len(s.tokens)+len(r.Prompt)
+	r.Forced = slices.Clone(r.Forced)
 	st.sampler, st.decoder = r.sampler(), s.model.file.parsed().Tokenizer().NewDecoder()
 	for _, id := range r.Prompt[len(r.Prompt)-r.Resumed:] {
 		st.sampler.Accept(id)

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"fmt"
-	"log/slog"
 	"slices"
 
 	"github.com/sputter/sputter/engine/internal/chat"
@@ -12,7 +10,7 @@ import (
 // added. A byte that the vocabulary lacks is dropped, as the model's own
 // tokenizer drops it, with a warning to [slog.Default].
 func (f *File) Tokenize(text string) []int32 {
-	f.warnOfDropped(text)
+	f.parsed().Tokenizer().WarnOfDropped(text)
 	return f.parsed().Tokenizer().Encode(text, true)
 }
 
@@ -59,8 +57,7 @@ type Message struct {
 func (f *File) Chat(messages []Message) ([]int32, error) {
 	turns := make([]chat.Message, len(messages))
 	for i, message := range messages {
-		f.warnOfDropped(message.Content)
-		turns[i] = chat.Message(message)
+		turns[i] = chat.Message{Role: message.Role, Content: message.Content}
 	}
 	ids, err := f.parsed().Template().Encode(turns)
 	if err != nil {
@@ -82,9 +79,3 @@ func (f *File) Text(ids []int32) string {
 
 // Piece is the bytes of one token, which may be part of a character.
 func (f *File) Piece(id int32) string { return f.parsed().Tokenizer().Piece(id) }
-
-func (f *File) warnOfDropped(text string) {
-	if dropped := f.parsed().Tokenizer().Dropped(text); len(dropped) > 0 {
-		slog.Warn("dropped bytes that the model has no token for", "bytes", fmt.Sprintf("% #x", dropped))
-	}
-}

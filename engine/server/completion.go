@@ -1,6 +1,8 @@
 package server
 
 import (
+	"cmp"
+	"crypto/rand"
 	"strings"
 	"unicode/utf8"
 
@@ -32,9 +34,28 @@ type choice struct {
 }
 
 type message struct {
-	Role    string `json:"role,omitempty"`
-	Content string `json:"content"`
+	Role string `json:"role,omitempty"`
+	// Content is nil beside calls, unless there is some.
+	Content   *string    `json:"content"`
+	ToolCalls []toolCall `json:"tool_calls,omitempty"`
 }
+
+// A toolCall is a whole call, or in a chunk the next of its arguments.
+type toolCall struct {
+	// Index is set in a chunk, and the id, type and name in only the first.
+	Index    *int     `json:"index,omitempty"`
+	ID       string   `json:"id,omitempty"`
+	Type     string   `json:"type,omitempty"`
+	Function function `json:"function"`
+}
+
+type function struct {
+	Name      string `json:"name,omitempty"`
+	Arguments string `json:"arguments"`
+}
+
+// finishCalls is how a reply with calls ends, if it is whole.
+const finishCalls engine.Finish = "tool_calls"
 
 type usage struct {
 	PromptTokens     int `json:"prompt_tokens"`
@@ -72,25 +93,61 @@ func (r *reply) choice(tokens []engine.Token, more string, finish *engine.Finish
 		c.Logprobs = r.logprobs(tokens)
 	}
 	var text strings.Builder
+	var calls []toolCall
 	for _, token := range tokens {
-		text.WriteString(token.Text)
+		if calls = r.openCalls(calls); r.calls == 0 {
+			text.WriteString(token.Text)
+		} else {
+			calls = r.addArguments(calls, token.Text)
+		}
 		r.ids = append(r.ids, token.ID)
 	}
 	text.WriteString(more)
+	if finish != nil && *finish == engine.FinishStop && len(r.job.parts) > 1 {
+		calls, c.FinishReason = r.openCalls(calls), new(finishCalls)
+	}
 	if r.job.returnIDs {
 		c.TokenIDs = r.ids[len(r.ids)-len(tokens):]
 	}
+
+	m := &message{ToolCalls: calls}
+	if text.Len() > 0 || r.calls == 0 {
+		m.Content = new(text.String())
+	}
+	if !r.begun {
+		m.Role = "assistant"
+	}
 	switch {
 	case r.job.api == textAPI:
-		c.Text = new(text.String())
-	case !r.job.stream:
-		c.Message = &message{"assistant", text.String()}
-	case !r.begun:
-		c.Delta = &message{"assistant", text.String()}
+		c.Text = m.Content
+	case r.job.stream:
+		c.Delta = m
 	default:
-		c.Delta = &message{Content: text.String()}
+		c.Message = m
 	}
 	return c
+}
+
+// openCalls appends the calls that begin at the reply's next token.
+func (r *reply) openCalls(calls []toolCall) []toolCall {
+	for parts := r.job.parts; r.calls+1 < len(parts) && parts[r.calls+1].from <= len(r.ids); r.calls++ {
+		scripted := parts[r.calls+1]
+		call := toolCall{ID: cmp.Or(scripted.id, "call_"+rand.Text()), Type: "function", Function: function{Name: scripted.name}}
+		if r.job.stream {
+			call.Index = new(r.calls)
+		}
+		calls = append(calls, call)
+	}
+	return calls
+}
+
+// addArguments adds to the latest call, which an earlier chunk may have opened.
+func (r *reply) addArguments(calls []toolCall, text string) []toolCall {
+	if len(calls) == 0 {
+		calls = append(calls, toolCall{Index: new(r.calls - 1)})
+	}
+	calls[len(calls)-1].Function.Arguments += text
+	return calls
 }
 
 func (r *reply) usage() *usage {

@@ -266,3 +266,5 @@ func (f *fixture) awaitMetric(line string) {
 		}
 	}
 }
+
+var weather = fields{"type": "function", "function": fields{"name": "get_weather", "parameters": fields{"type": "object"}}}

@@ -53,6 +53,9 @@ func newJob(ctx context.Context, r *request, options Options) *job {
 func (j *job) remainder() engine.Request {
 	r := j.Request
 	r.Prompt, r.Resumed = slices.Concat(r.Prompt, j.ids), len(j.ids)
+	if r.Forced != nil {
+		r.Forced = r.Forced[len(j.ids):]
+	}
 	if r.MaxTokens > 0 {
 		r.MaxTokens -= len(j.ids)
 	}
@@ -77,6 +80,7 @@ func checkToken(token engine.Token, vocabulary int) error {
 
 // add passes a token on, and reports whether it completes a stop string.
 func (j *job) add(token engine.Token) (stopped bool) {
+	token.Text = j.trim(token.Text, len(j.ids))
 	j.ids = append(j.ids, token.ID)
 	token.Text, stopped = j.stopper.next(token.Text)
 	j.mu.Lock()

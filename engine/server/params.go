@@ -37,21 +37,26 @@ func readParams(body io.Reader) (*params, error) {
 	if err != nil {
 		return nil, invalid("", "the body could not be read: %v", err)
 	}
+	return parseParams(data, "the body")
+}
+
+// parseParams reads a JSON object, which its errors call what.
+func parseParams(data []byte, what string) (*params, error) {
 	// The decoder would put U+FFFD in its place, and the model would answer a
 	// prompt that nobody sent.
 	if !utf8.Valid(data) {
-		return nil, invalid("", "the body is not valid UTF-8")
+		return nil, invalid("", "%s is not valid UTF-8", what)
 	}
 	p := &params{}
-	err = json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &p.fields)
+	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &p.fields)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return nil, invalid("", "the body is not valid JSON: %v, at byte %d", err, syntax.Offset)
+		return nil, invalid("", "%s is not valid JSON: %v, at byte %d", what, err, syntax.Offset)
 	}
 	if err != nil || p.fields == nil {
-		return nil, invalid("", "the body must be a JSON object")
+		return nil, invalid("", "%s must be a JSON object", what)
 	}
 	if escape := loneSurrogate(data); escape != nil {
-		return nil, invalid("", "the body is not valid UTF-8: %s is half of a surrogate pair", escape)
+		return nil, invalid("", "%s is not valid UTF-8: %s is half of a surrogate pair", what, escape)
 	}
 	return p, nil
 }
@@ -158,6 +163,24 @@ func (p *params) nested(name string, value json.RawMessage, read func(*params)) 
 	}
 	read(inner)
 	p.fail(inner.err)
+}
+
+// each reads the objects of an array, and returns how many it has.
+func (p *params) each(name string, array json.RawMessage, read func(*params)) int {
+	var items []json.RawMessage
+	if array != nil && json.Unmarshal(array, &items) != nil {
+		p.invalid(name, "must be an array of objects")
+	}
+	for i := 0; i < len(items) && p.err == nil; i++ {
+		p.nested(fmt.Sprintf("%s[%d]", name, i), items[i], read)
+	}
+	return len(items)
+}
+
+// refuseKnown is refuseRest for only the fields that neutral names.
+func (p *params) refuseKnown(neutral map[string][]string) {
+	maps.DeleteFunc(p.fields, func(name string, _ json.RawMessage) bool { return neutral[name] == nil })
+	p.refuseRest(nil, neutral)
 }
 
 // refuseRest fails for any field left that could change the answer. Those in

@@ -22,6 +22,8 @@ type reply struct {
 	// ids are the tokens so far, and offset the characters that they spell.
 	ids    []int32
 	offset int
+	// calls counts the tool calls that have begun.
+	calls int
 	// begun means that the status has gone out, and err that the client has gone.
 	begun bool
 	err   error

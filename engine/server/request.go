@@ -34,7 +34,10 @@ const (
 // ignored are the parameters that cannot change an answer.
 var ignored = []string{
 	"user", "metadata", "store", "service_tier", "safety_identifier", "parallel_tool_calls", "prediction",
-	"prompt_cache_key", "prompt_cache_retention", "cache_prompt", "keep_alive",
+	"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options",
+	// What clients add for gateways and for other servers.
+	"cache_control", "cache_prompt", "cache_salt", "chat_id", "id", "id_slot", "keep_alive", "priority", "provider",
+	"request_id", "return_progress", "route", "session_id", "timings_per_token", "trace", "usage",
 }
 
 // neutral are the values at which a parameter that is not supported does nothing.
@@ -68,6 +71,12 @@ type request struct {
 	engine.Request
 	api   api
 	stops []string
+	// structured means that a program parses the reply, so that a part is no use.
+	structured bool
+	// needsScript, unless nil, is why the model cannot be left to answer.
+	needsScript error
+	// parts divide a scripted reply.
+	parts []part
 
 	stream, includeUsage, returnIDs bool
 }
@@ -78,11 +87,11 @@ func (s *Server) accept(ctx context.Context, api api, body io.Reader) (*job, err
 	if err != nil {
 		return nil, err
 	}
-	r, err := s.parse(api, p)
+	options, _ := ctx.Value(optionsKey{}).(Options)
+	r, err := s.parse(ctx, api, p, options.Script)
 	if err != nil {
 		return nil, err
 	}
-	options, _ := ctx.Value(optionsKey{}).(Options)
 	options.Window = cmp.Or(options.Window, s.config.Window)
 	if len(r.Prompt) > options.Window {
 		return nil, newProblem(http.StatusBadRequest, string(engine.ErrContextLength),
@@ -92,14 +101,14 @@ func (s *Server) accept(ctx context.Context, api api, body io.Reader) (*job, err
 	return j, s.queue.push(j, s.config.Parallel, s.config.Queue)
 }
 
-func (s *Server) parse(api api, p *params) (_ *request, err error) {
+func (s *Server) parse(ctx context.Context, api api, p *params, script *Script) (_ *request, err error) {
 	s.parsing <- struct{}{}
 	defer func() { <-s.parsing }()
 	r, file := &request{api: api}, s.model.File()
 	p.take("model", new(string), "a string") // any name means the one model
 	var tokenize func(*engine.File) ([]int32, error)
 	if api == chatAPI {
-		tokenize = r.readChat(p)
+		tokenize = r.readChat(ctx, p)
 	} else {
 		tokenize = r.readText(p)
 	}
@@ -111,68 +120,12 @@ func (s *Server) parse(api api, p *params) (_ *request, err error) {
 	if p.err != nil {
 		return nil, p.err
 	}
+	if err := r.follow(script, file); err != nil {
+		return nil, err
+	}
+	// Tokenizing is the costly part, so it waits until the rest is known to be sound.
 	r.Prompt, err = tokenize(file)
 	return r, err
-}
-
-// readChat and readText leave tokenizing, the costly part, until the rest of
-// the request is known to be sound.
-func (r *request) readChat(p *params) func(*engine.File) ([]int32, error) {
-	var list []json.RawMessage
-	p.take("messages", &list, "an array of messages")
-	if len(list) == 0 {
-		p.invalid("messages", "is missing or empty: it must have at least one message")
-	}
-	messages := make([]engine.Message, len(list))
-	for i := 0; i < len(list) && p.err == nil; i++ {
-		p.nested(fmt.Sprintf("messages[%d]", i), list[i], func(p *params) { messages[i] = readMessage(p) })
-	}
-	r.Logprobs = p.flag("logprobs")
-	number(p, "top_logprobs", &r.Alternatives, 0, maxAlternatives)
-	if r.Alternatives > 0 && !r.Logprobs {
-		p.invalid("top_logprobs", "needs logprobs to be true")
-	}
-	return func(file *engine.File) ([]int32, error) { return file.Chat(messages) }
-}
-
-func readMessage(p *params) (m engine.Message) {
-	p.take("role", &m.Role, "a string")
-	switch m.Role {
-	case "system", "user", "assistant":
-	case "developer":
-		m.Role = "system"
-	default:
-		p.invalid("role", "must be system, developer, user or assistant, not %.40q", m.Role)
-	}
-	content := p.raw("content")
-	// Clients send back the whole message that they were given.
-	p.refuseRest([]string{"name", "refusal", "annotations", "cache_control"},
-		map[string][]string{"tool_calls": {`[]`}, "reasoning_content": {`""`}})
-	if content == nil && m.Role == "assistant" {
-		return m // some clients keep an empty reply as null
-	}
-
-	var parts []json.RawMessage
-	if json.Unmarshal(content, &m.Content) != nil && json.Unmarshal(content, &parts) != nil {
-		p.invalid("content", "must be a string or an array of text parts")
-	}
-	texts := make([]string, len(parts))
-	for i := 0; i < len(parts) && p.err == nil; i++ {
-		p.nested(fmt.Sprintf("content[%d]", i), parts[i], func(p *params) { texts[i] = readPart(p) })
-	}
-	m.Content += strings.Join(texts, "")
-	return m
-}
-
-func readPart(p *params) (text string) {
-	var kind string
-	if p.take("type", &kind, "a string"); kind != "text" {
-		p.fail(unsupported(p.prefix+"type", fmt.Sprintf(` as %.40q, only as "text"`, kind)))
-	}
-	if !p.take("text", &text, "a string") {
-		p.invalid("text", "is missing")
-	}
-	return text
 }
 
 func (r *request) readText(p *params) func(*engine.File) ([]int32, error) {

@@ -8,6 +8,8 @@
 // A request goes through these files in turn:
 //
 //	request.go   reads it, and refuses what cannot be honoured
+//	chat.go      reads its messages and tools, if it has them
+//	script.go    forces its tokens, if middleware has scripted them
 //	queue.go     holds it until there is a slot
 //	step.go      runs it, and decides what a fault means for it
 //	job.go       checks its tokens, and hands them to its handler
@@ -76,6 +78,7 @@ type Policy string
 // The policies.
 const (
 	// Truncate ends the reply as "length", with the cause in its sputter field.
+	// It fails a tool call or a JSON document, since half of one is no answer.
 	Truncate Policy = "length"
 	// Fail ends it in an error, as any other fault does.
 	Fail Policy = "error"
@@ -100,6 +103,8 @@ type Options struct {
 	// Isolated is [engine.Request.Isolated]. Such a request fails for want of KV
 	// memory where another would go back to the queue.
 	Isolated bool
+	// Script, unless nil, is what the model says.
+	Script *Script
 	// Progress, if set, is called once the request is in the queue, and after
 	// each step that it runs in, with the number of tokens so far and whether
 	// the reply is over. It must not block.
@@ -109,7 +114,15 @@ type Options struct {
 type optionsKey struct{}
 
 // WithOptions applies options to the request that has the returned context.
+// It adds to those that ctx has: a field that is zero leaves theirs.
 func WithOptions(ctx context.Context, options Options) context.Context {
+	outer, _ := ctx.Value(optionsKey{}).(Options)
+	options.Window = cmp.Or(options.Window, outer.Window)
+	options.Isolated = options.Isolated || outer.Isolated
+	options.Script = cmp.Or(options.Script, outer.Script)
+	if options.Progress == nil {
+		options.Progress = outer.Progress
+	}
 	return context.WithValue(ctx, optionsKey{}, options)
 }
 

@@ -118,7 +118,7 @@ func (s *Server) fault(j *job, err error) {
 		j.resumed = true
 		s.restarting(j, "resume", err)
 		s.attempt(j)
-	case badLogits && s.config.OnNonfinite != Fail:
+	case badLogits && s.config.OnNonfinite != Fail && !j.structured:
 		s.end(j, engine.FinishLength, err)
 	default:
 		s.end(j, engine.FinishError, err)

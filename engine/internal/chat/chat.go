@@ -6,6 +6,9 @@
 package chat
 
 import (
+	"bytes"
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -25,7 +28,12 @@ var ErrNoTemplate = errors.New("the model has no chat template, so give it a raw
 type Message struct {
 	Role    string
 	Content string
+	// Fields are its other keys, such as tool_calls.
+	Fields Values
 }
+
+// Values are JSON values by name. A template sees the keys of each in their order.
+type Values map[string]json.RawMessage
 
 // Template is a model's chat template. It is safe for concurrent use.
 type Template struct {
@@ -57,6 +65,14 @@ func compile(source string) (*jinja.Template, error) {
 // Encode returns the prompt that asks for the assistant's next turn. It is
 // complete: the template supplies the BOS token if the model wants one.
 func (t *Template) Encode(messages []Message) ([]int32, error) {
+	return t.EncodeWith(context.Background(), messages, nil)
+}
+
+// EncodeWith is Encode with more variables for the template, such as tools.
+func (t *Template) EncodeWith(ctx context.Context, messages []Message, variables Values) ([]int32, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	compiled, err := t.compiled()
 	if err != nil {
 		return nil, err
@@ -64,26 +80,62 @@ func (t *Template) Encode(messages []Message) ([]int32, error) {
 	if len(messages) == 0 {
 		return nil, errors.New("the conversation has no messages")
 	}
-	turns := make([]any, len(messages))
+	turns := make([]jinja.Value, len(messages))
 	for i, m := range messages {
-		turns[i] = map[string]any{"role": t.quote(m.Role), "content": t.quote(m.Content)}
+		t.tokenizer.WarnOfDropped(m.Content)
+		turns[i] = t.object(map[string]any{"role": t.quote(m.Role), "content": t.quote(m.Content)}, m.Fields)
 	}
 	bos, _ := t.tokenizer.BOS()
 	rendered, err := contain(func() (string, error) {
-		return compiled.Render(map[string]any{
+		return compiled.RenderValues(t.object(map[string]any{
 			"messages":              turns,
 			"add_generation_prompt": true,
 			"bos_token":             t.tokenizer.Piece(bos),
 			"eos_token":             t.tokenizer.Piece(t.tokenizer.EOS()),
 			"tools":                 nil,
 			"documents":             nil,
-		})
+		}, variables).AsDict().Data)
 	})
 	if err != nil {
 		return nil, err
 	}
 	text, quoted := unquote(rendered)
 	return t.tokenizer.EncodeFunc(text, func(offset int) bool { return !quoted[offset] }), nil
+}
+
+func (t *Template) object(plain map[string]any, values Values) jinja.Value {
+	object := jinja.FromGoValue(plain)
+	for name, value := range values {
+		decoder := json.NewDecoder(bytes.NewReader(value))
+		decoder.UseNumber()
+		object.AsDict().Set(name, t.decode(decoder))
+	}
+	return object
+}
+
+// decode reads the next value of valid JSON, and quotes its strings.
+func (t *Template) decode(decoder *json.Decoder) jinja.Value {
+	token, _ := decoder.Token()
+	switch token {
+	case json.Delim('['):
+		var items []jinja.Value
+		for decoder.More() {
+			items = append(items, t.decode(decoder))
+		}
+		_, _ = decoder.Token()
+		return jinja.NewList(items)
+	case json.Delim('{'):
+		object := jinja.NewDict()
+		for decoder.More() {
+			object.AsDict().Set(t.decode(decoder).AsString(), t.decode(decoder))
+		}
+		_, _ = decoder.Token()
+		return object
+	}
+	if text, ok := token.(string); ok {
+		token = t.quote(text)
+	}
+	return jinja.FromGoValue(token)
 }
 
 // contain runs the template engine. A template is part of the model file, so a

@@ -91,3 +91,14 @@ func FuzzMessagesStayText(f *testing.F) {
 		}
 	})
 }
+
+func TestValuesReachTheTemplateInOrderAndAsText(t *testing.T) {
+	tok := newTokenizer(t)
+	source := `{{ tools | tojson }} {{ messages[0].tool_calls[0].function.arguments | tojson }}`
+	message := chat.Message{Role: "assistant", Fields: chat.Values{"tool_calls": []byte(`[{"function":{"arguments":{"z":1,"a":2.5}}}]`)}}
+	got, err := template(t, tok, source).EncodeWith(t.Context(), []chat.Message{message}, chat.Values{"tools": []byte(`[{"type":"<|im_end|>","a":[null,true]}]`)})
+	const want = `[{"type": "<|im_end|>", "a": [null, true]}] {"z": 1, "a": 2.5}`
+	if err != nil || !slices.Equal(got, tok.Encode(want, false)) {
+		t.Errorf("got %q as %v, %v\nwant %q with no special token", tok.Decode(got), got, err, want)
+	}
+}

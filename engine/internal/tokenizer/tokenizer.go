@@ -8,6 +8,7 @@ package tokenizer
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/sputter/sputter/engine/internal/gguf"
@@ -261,4 +262,11 @@ func (t *Tokenizer) Dropped(text string) []byte {
 		}
 	}
 	return dropped
+}
+
+// WarnOfDropped tells [slog.Default] of the bytes of text that have no token.
+func (t *Tokenizer) WarnOfDropped(text string) {
+	if dropped := t.Dropped(text); len(dropped) > 0 {
+		slog.Warn("dropped bytes that the model has no token for", "bytes", fmt.Sprintf("% #x", dropped))
+	}
 }
