@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -45,7 +46,7 @@ const (
 // Read returns the failures in a log of any size, the likeliest cause first.
 func Read(log io.Reader) ([]Finding, error) {
 	log = transform.NewReader(log, unicode.BOMOverride(transform.Nop))
-	s := newSearch()
+	s := &search{seen: map[string]place{}}
 	buffer := make([]byte, chunk)
 	for kept := 0; ; kept = copy(buffer, buffer[chunk-2*margin:]) {
 		n, err := io.ReadFull(log, buffer[kept:])
@@ -65,45 +66,61 @@ type place struct {
 	evidence string
 }
 
+// A wanted pattern is one of those of a phrase.
 type wanted struct {
 	phrase  string
 	pattern []byte
+	// literal is the pattern up to its first wildcard.
+	literal []byte
 }
 
-// A search looks for every phrase of every sign at once.
-type search struct {
-	text
-	// unseen has the phrases that are still to be found, by their first letter.
-	unseen [128][]wanted
-	seen   map[string]place
-	// lines counts those that earlier scans passed.
-	lines int
-}
-
-func newSearch() *search {
-	s := &search{seen: map[string]place{}}
+// index has the patterns of every sign, by their openings.
+var index = sync.OnceValue(func() map[uint32][]wanted {
+	index := map[uint32][]wanted{}
 	for _, sign := range signs {
 		for _, phrase := range slices.Concat(sign.phrases, sign.with) {
-			pattern := compile(phrase)
-			s.unseen[pattern[0]] = append(s.unseen[pattern[0]], wanted{phrase, pattern})
+			for _, pattern := range compile(phrase) {
+				literal := pattern[:strings.IndexAny(string(pattern)+"*", "#*")]
+				index[opening(literal)] = append(index[opening(literal)], wanted{phrase, pattern, literal})
+			}
 		}
 	}
-	return s
+	return index
+})
+
+// opening packs the first three letters.
+func opening(letters []byte) uint32 {
+	return uint32(letters[0])<<16 | uint32(letters[1])<<8 | uint32(letters[2])
+}
+
+// A search looks for every phrase at once.
+type search struct {
+	text
+	seen map[string]place
+	// lines counts those that earlier scans passed.
+	lines int
 }
 
 // scan finds the phrases that start in raw[from:to].
 func (s *search) scan(raw []byte, from, to int) {
 	s.read(raw)
-	for i, letter := range s.letters {
+	index := index()
+	for i := range len(s.letters) - 2 {
 		at := int(s.at[i])
-		if len(s.unseen[letter]) == 0 || at < from || at >= to || !s.boundary(i) {
+		if at < from || at >= to || !s.boundary(i) {
 			continue
 		}
-		for k, w := range slices.Backward(s.unseen[letter]) {
-			if end := s.match(w.pattern, i); end >= 0 && s.meant(w.pattern, i, end) {
+		for _, w := range index[opening(s.letters[i:])] {
+			if !bytes.HasPrefix(s.letters[i:], w.literal) {
+				continue
+			}
+			end := s.match(w.pattern, i)
+			if end < 0 {
+				continue
+			}
+			if _, known := s.seen[w.phrase]; !known && !s.isHealthy(i, end) {
 				line := s.lines + bytes.Count(raw[from:at], []byte{'\n'}) + 1
 				s.seen[w.phrase] = place{line, s.quote(i, min(end, i+120))}
-				s.unseen[letter] = slices.Delete(s.unseen[letter], k, k+1)
 			}
 		}
 	}

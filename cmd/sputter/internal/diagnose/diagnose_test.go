@@ -1,0 +1,184 @@
+package diagnose
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"unicode"
+
+	"golang.org/x/tools/txtar"
+)
+
+const oom = "error: Insufficient Memory (00000008:kIOGPUCommandBufferCallbackErrorOutOfMemory)"
+
+func excerpts(t testing.TB) []txtar.File {
+	archive, err := txtar.ParseFile("testdata/logs.txtar")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return archive.Files
+}
+
+func read(t testing.TB, log string) []Finding {
+	found, err := Read(strings.NewReader(log))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return found
+}
+
+// label is what an excerpt's name starts to say of its log.
+func label(found []Finding) string {
+	if len(found) == 0 {
+		return "nothing"
+	}
+	return slices.Concat(found[0].Faults, found[0].Scenarios)[0]
+}
+
+// disguises are what terminals, editors and log collectors do to a log.
+var disguises = map[string]func(string) string{
+	"plain":  func(log string) string { return log },
+	"CRLF":   strings.NewReplacer("\n", "\r\n").Replace,
+	"CR":     strings.NewReplacer("\n", "\r").Replace,
+	"colour": strings.NewReplacer(" ", "\x1b[0m \x1b[1;31m").Replace,
+	"timestamps": func(log string) string {
+		return regexp.MustCompile(`(?m)^`).ReplaceAllString(log, "2026-03-01T10:00:00.120Z ")
+	},
+	"wrapped": func(log string) string { return regexp.MustCompile(`(.{40}\S*) `).ReplaceAllString(log, "$1\n") },
+	"JSON": func(log string) string {
+		quoted, _ := json.Marshal(map[string]string{"log": log})
+		return string(quoted)
+	},
+	"UTF-16": func(log string) string {
+		return "\xff\xfe" + strings.Join(strings.Split(log, ""), "\x00") + "\x00"
+	},
+}
+
+func TestExcerptsGiveTheirFault(t *testing.T) {
+	for _, excerpt := range excerpts(t) {
+		_, want, _ := strings.Cut(excerpt.Name, ": ")
+		for name, disguise := range disguises {
+			if got := label(read(t, disguise(string(excerpt.Data)))); !strings.HasPrefix(got, want) {
+				t.Errorf("%s, %s: got %s", excerpt.Name, name, got)
+			}
+		}
+	}
+}
+
+func TestEverySignHasAnExcerpt(t *testing.T) {
+	shown := map[string]bool{}
+	for _, excerpt := range excerpts(t) {
+		if found := read(t, string(excerpt.Data)); len(found) > 0 {
+			shown[found[0].What] = true
+		}
+	}
+	for _, sign := range signs {
+		if !shown[sign.what] {
+			t.Errorf("no excerpt shows %q", sign.what)
+		}
+	}
+}
+
+func TestHealthyLinesShowNothing(t *testing.T) {
+	for _, line := range []string{
+		"",
+		"checked 400 rows: no NaN in logits",
+		"done, 0 NaN detected",
+		"nan_logits_count=0 nonfinite_logits: 0",
+		"test context_overflow ... ok",
+		"registered the DeviceLostError handler",
+		"max_token_id = 2147483647, max_tokens = 2147483647, seed = 4294967295",
+		"command buffer 3 completed with status 4",
+		"HTTP status 500; worker failed with status 5",
+		"llama_decode returned 10 tokens; financial logits nanoseconds",
+		"java.lang.OutOfMemoryError: Java heap space",
+		"!!!!!!!!!!!!!!!! debug build !!!!!!!!!!!!!!!!",
+		"@@@@@@@@@@@@@@@@@@@@@@@@\n@    HOST KEY CHANGED    @\n@@@@@@@@@@@@@@@@@@@@@@@@",
+		"!!!!!!!!!!!!!!!!!!!!\nWARNING: this flag is deprecated\n!!!!!!!!!!!!!!!!!!!!",
+	} {
+		if found := read(t, line); len(found) > 0 {
+			t.Errorf("%q shows %q", line, found[0].What)
+		}
+	}
+}
+
+func TestFailureIsNotTakenForADenial(t *testing.T) {
+	for _, line := range []string{"layer 0 NaN detected", "max context length exceeded", "no NaN in logits\nstep 9: NaN in logits"} {
+		if len(read(t, line)) == 0 {
+			t.Errorf("%q shows nothing", line)
+		}
+	}
+}
+
+func TestPhraseIsFoundAcrossAChunksEnd(t *testing.T) {
+	for _, end := range []int{chunk - 2*margin, chunk - margin, chunk} {
+		for lines := end - 40; lines <= end; lines += 4 {
+			found := read(t, strings.Repeat("\n", lines)+"GPU Address Fault"+strings.Repeat("\n", lines%8*margin))
+			if len(found) != 1 || found[0].Line != lines+1 {
+				t.Fatalf("on line %d: %+v", lines+1, found)
+			}
+		}
+	}
+}
+
+func TestLongLineIsReadInBoundedMemory(t *testing.T) {
+	log := strings.Repeat("command buffer 1 completed; ", 300_000) + oom
+	read(t, oom) // builds the index
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	found := read(t, log)
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > uint64(len(log)) {
+		t.Errorf("reading %d bytes allocated %d", len(log), allocated)
+	}
+	if len(found) != 1 || len(found[0].Evidence) > 500 {
+		t.Errorf("got %+v", found)
+	}
+}
+
+func TestFailedReadIsAnError(t *testing.T) {
+	broken := errors.New("the disk has gone")
+	if _, err := Read(io.MultiReader(strings.NewReader(oom), iotest.ErrReader(broken))); !errors.Is(err, broken) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func FuzzEvidenceIsPrintable(f *testing.F) {
+	f.Add("\x1b]0;title\a\x1b[2J\u202e\x9b" + oom + "\xff\r\x00")
+	f.Add("invalid token[-")
+	f.Add("token id -1 out of range\\u")
+	f.Fuzz(func(t *testing.T, log string) {
+		for _, found := range read(t, log) {
+			if strings.ContainsFunc(found.Evidence, func(r rune) bool { return !unicode.IsPrint(r) }) {
+				t.Errorf("the evidence is %q", found.Evidence)
+			}
+		}
+	})
+}
+
+// BenchmarkRead reads logs of 16 MB that show nothing, and so are read to the end.
+func BenchmarkRead(b *testing.B) {
+	for name, line := range map[string]string{
+		"server":     "slot update_slots: id  0 | task 21 | prompt processing progress, n_past = 256, n_tokens = 256\n",
+		"near match": "command buffer ",
+		"denials":    "no NaN in logits\n",
+		"banners":    "!!!!!!!!!!!!\nwarning\n",
+	} {
+		log := bytes.Repeat([]byte(line), 16<<20/len(line))
+		b.Run(name, func(b *testing.B) {
+			b.SetBytes(int64(len(log)))
+			for b.Loop() {
+				if _, err := Read(bytes.NewReader(log)); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
