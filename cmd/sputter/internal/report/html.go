@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sputter/sputter/cmd/sputter/internal/glossary"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
 )
@@ -62,8 +63,42 @@ func timelineLines(result *harness.Result) []timelineLine {
 }
 
 type findingView struct {
-	Heading, Size, Replay, File string
-	Example                     failure
+	Heading, Size, Command, File string
+	glossary.Advice
+	Example failure
+}
+
+type sectionView struct {
+	Title    string
+	Findings []findingView
+}
+
+// words defines the verdicts, and the faults and invariants that the page names.
+func (s *Summary) words() map[string][]glossary.Entry {
+	words := map[string][]glossary.Entry{}
+	add := func(group, class string, names ...string) {
+		for _, name := range names {
+			e := glossary.Entry{Word: name, Meaning: meaning(class, name)}
+			switch {
+			case name == "none":
+				e.Meaning = "No fault: a target may be wrong without one."
+			case e.Meaning == "" && class == "kind of fault":
+				e.Meaning = "poison, of this memory. " + meaning(class, "poison")
+			}
+			if !slices.Contains(words[group], e) {
+				words[group] = append(words[group], e)
+			}
+		}
+	}
+	add("Verdicts", "verdict", "held", "violated", "missed", "skipped")
+	add("Verdicts", "term", "reported", "unreported")
+	for _, m := range s.overviews {
+		add("Faults", "kind of fault", m.Columns()...)
+	}
+	for _, invariant := range s.judged {
+		add("Invariants", "invariant", string(invariant))
+	}
+	return words
 }
 
 // WriteHTML writes one page that needs no other file and runs no script.
@@ -73,20 +108,17 @@ func (s *Summary) WriteHTML(w io.Writer) error {
 	for _, f := range failures {
 		shown[f.Anchor] = true
 	}
-	var findings []findingView
-	for _, f := range s.Findings {
-		view := findingView{Heading: f.heading(), Replay: f.Replay, Example: newFailure(f.Example)}
-		if f.Replay != "" {
-			file, err := f.Shrunk.Scenario.TOML()
-			if err != nil {
-				return err
+	var sections []sectionView
+	for _, section := range s.sections() {
+		var findings []findingView
+		for _, f := range section.Findings {
+			view := findingView{f.heading(), f.size(), f.command(), f.Reproducer.TOML, f.advice(), newFailure(f.Example)}
+			if !shown[view.Example.Anchor] {
+				shown[view.Example.Anchor], failures = true, append(failures, view.Example)
 			}
-			view.Size, view.File = f.size(), string(file)
+			findings = append(findings, view)
 		}
-		if !shown[view.Example.Anchor] {
-			shown[view.Example.Anchor], failures = true, append(failures, view.Example)
-		}
-		findings = append(findings, view)
+		sections = append(sections, sectionView{section.Title, findings})
 	}
 	page, err := template.New("page").Funcs(template.FuncMap{
 		"shown":  func(anchor string) bool { return shown[anchor] },
@@ -96,8 +128,8 @@ func (s *Summary) WriteHTML(w io.Writer) error {
 		return err
 	}
 	return page.Execute(w, map[string]any{
-		"Title": s.title(), "Summary": s, "Elapsed": s.Elapsed.Round(time.Millisecond), "Legend": legend,
-		"Notes": s.notes(), "Overviews": s.overviews, "Details": s.details, "Findings": findings,
+		"Title": s.title(), "Summary": s, "Elapsed": s.Elapsed.Round(time.Millisecond), "Words": s.words(),
+		"Notes": s.notes(), "Overviews": s.overviews, "Details": s.details, "Sections": sections,
 		"Failures": failures, "Unshown": s.Tally.Violated + s.Tally.Missed - len(failures),
 	})
 }

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/internal/printable"
 )
 
 type junitCounts struct {
@@ -28,6 +30,7 @@ type junitCase struct {
 	Name    string        `xml:"name,attr"`
 	Failure *junitOutcome `xml:"failure"`
 	Skipped *junitOutcome `xml:"skipped"`
+	Output  string        `xml:"system-out,omitempty"`
 }
 
 type junitOutcome struct {
@@ -36,51 +39,93 @@ type junitOutcome struct {
 	Text    string `xml:",chardata"`
 }
 
-// addTest files a case in the suite of its target.
+// suites has one for each target, in the order first met.
+type suites []junitSuite
+
+func (list *suites) add(target string, test junitCase) {
+	i := slices.IndexFunc(*list, func(suite junitSuite) bool { return suite.Name == target })
+	if i < 0 {
+		i, *list = len(*list), append(*list, junitSuite{junitCounts: junitCounts{Name: target}})
+	}
+	suite := &(*list)[i]
+	suite.count(test)
+	suite.Cases = append(suite.Cases, test)
+}
+
+func (c *junitCounts) count(test junitCase) {
+	c.Tests++
+	if test.Failure != nil {
+		c.Failures++
+	}
+	if test.Skipped != nil {
+		c.Skipped++
+	}
+}
+
+// addTest files a case that is part of no finding.
 func (s *Summary) addTest(c explore.Case) {
 	result := c.Result
-	i := slices.IndexFunc(s.suites, func(suite *junitSuite) bool { return suite.Name == result.Target })
-	if i < 0 {
-		i, s.suites = len(s.suites), append(s.suites, &junitSuite{junitCounts: junitCounts{Name: result.Target}})
-	}
-	suite := s.suites[i]
-
 	test := junitCase{Class: result.Target + "." + string(s.Command), Name: c.Scenario.Name}
 	if s.Command == Sweep {
 		test.Class, test.Name = result.Target+"."+c.Scenario.Name, fmt.Sprintf("%d: %s", c.Number, describe(c))
 	}
 	switch result.Verdict {
 	case harness.Skipped:
-		suite.Skipped++
 		test.Skipped = &junitOutcome{Message: result.Reason}
-	case harness.Violated, harness.Missed:
-		suite.Failures++
-		test.Failure = &junitOutcome{Type: string(result.Verdict), Message: firstFault(result), Text: account(c)}
+	case harness.Violated:
+		test.Skipped = &junitOutcome{Message: "violated, and in the baseline"}
+	default:
+		if s.Command == Replay {
+			test.Output = proved(result)
+		}
 	}
-	suite.Tests++
-	suite.Cases = append(suite.Cases, test)
+	s.suites.add(result.Target, test)
 }
 
-func firstFault(result *harness.Result) string {
-	if len(result.Violations) == 0 {
-		return "a fault never fired, so nothing is proved"
+// failingTest stands for all the cases of a finding.
+func (s *Summary) failingTest(f *Finding) junitCase {
+	result, advice := f.Example.Result, f.advice()
+	test := junitCase{Class: result.Target + "." + string(s.Command), Name: f.Example.Scenario.Name}
+	if s.Command != Replay {
+		test.Name = fmt.Sprintf("%s: %s", f.what(), describe(f.Example))
+		if f.unreported() {
+			test.Class += ".unreported"
+		}
 	}
-	return fmt.Sprintf("%s: %s", result.Violations[0].Invariant, result.Violations[0].Detail)
+	text := f.heading() + "\n" + account(f.Example)
+	if f.Replay != "" {
+		text += "\n" + printable.Line(f.Replay) + "\n"
+	}
+	// A CI job's files are gone by the time that anyone reads this.
+	if f.File != "" || f.Replay == "" && f.Reproducer.TOML != "" {
+		text += "\n" + f.Reproducer.instructions()
+	}
+	message := strings.TrimSpace(advice.Wrong + " " + advice.Fix)
+	if f.Invariant != "" {
+		message = string(f.Invariant) + ": " + message
+	}
+	test.Failure = &junitOutcome{Type: string(result.Verdict), Message: message, Text: text}
+	return test
 }
 
-// WriteJUnit writes a test suite for each target, and a test for each case.
+// WriteJUnit writes a test suite for each target, with a failure for each finding
+// and a test for each other case.
 func (s *Summary) WriteJUnit(w io.Writer) error {
 	root := struct {
 		XMLName xml.Name `xml:"testsuites"`
 		junitCounts
-		Time   string        `xml:"time,attr"`
-		Suites []*junitSuite `xml:"testsuite"`
-	}{
-		junitCounts: junitCounts{
-			Name: s.title(), Tests: s.Cases(), Failures: s.Tally.Violated + s.Tally.Missed, Skipped: s.Tally.Skipped,
-		},
-		Time:   fmt.Sprintf("%.3f", s.Elapsed.Seconds()),
-		Suites: s.suites,
+		Time   string `xml:"time,attr"`
+		Suites suites `xml:"testsuite"`
+	}{junitCounts: junitCounts{Name: s.title()}, Time: fmt.Sprintf("%.3f", s.Elapsed.Seconds()), Suites: slices.Clone(s.suites)}
+	for _, section := range s.sections() {
+		for _, f := range section.Findings {
+			root.Suites.add(f.Example.Result.Target, s.failingTest(f))
+		}
+	}
+	for _, suite := range root.Suites {
+		for _, test := range suite.Cases {
+			root.count(test)
+		}
 	}
 	text, err := xml.MarshalIndent(root, "", " ")
 	if err != nil {

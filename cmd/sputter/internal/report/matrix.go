@@ -3,20 +3,35 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/explore"
 )
 
-// columns is the kinds of fault, with poison by its target.
-var columns = [...]string{
+// columnOrder is the order of the columns that it names. Any other comes after them.
+var columnOrder = []string{
 	"none", "fail", "stall", "skip", "panic", "memory", "stub", "pick",
-	"logits", "hidden", "kv", "free-kv", "weights", "alloc", "kv-limit", "wire",
+	"poison", "logits", "hidden", "kv", "free-kv", "weights", "alloc", "kv-limit", "wire",
 }
 
-func columnOf(f faultinject.Fault) int {
-	return slices.Index(columns[:], cmp.Or(string(f.Target), string(f.Kind)))
+// columnsOf is the kinds of fault in a case, with poison by its target.
+func columnsOf(c explore.Case) []string {
+	var names []string
+	for _, f := range c.Scenario.Faults {
+		name := string(f.Kind)
+		if f.Kind == faultinject.Poison && !onProgram(c) {
+			name = string(f.Target)
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if names == nil {
+		return []string{"none"}
+	}
+	return names
 }
 
 // A matrix counts cases by site and fault. Its rows are in the order first met.
@@ -25,24 +40,43 @@ type matrix struct {
 	Rows  []*matrixRow
 	Total cell
 	named map[string]*matrixRow
+	used  map[string]bool
 }
 
 type matrixRow struct {
 	Name  string
-	cells [len(columns)]cell
+	cells map[string]cell
 }
 
 type cell struct {
-	Cases, Failed int
+	// New is those of Failed that no baseline accepts.
+	Cases, Failed, New int
 	// First is the anchor of the first case that failed.
 	First string
 }
 
-func (c *cell) add(one explore.Case) {
+func (c *cell) add(one explore.Case, isNew bool) {
 	c.Cases++
+	if isNew {
+		c.New++
+	}
 	if failed(one) {
 		c.Failed++
 		c.First = cmp.Or(c.First, anchor(one))
+	}
+}
+
+// Class is the cell's colour on the page.
+func (c cell) Class() string {
+	switch {
+	case c.New > 0:
+		return "bad"
+	case c.Failed > 0:
+		return "known"
+	case c.Cases > 0:
+		return "good"
+	default:
+		return "faint"
 	}
 }
 
@@ -58,38 +92,39 @@ func (c cell) String() string {
 }
 
 // add counts a case once in the column of each kind of fault that it has.
-func (m *matrix) add(name string, c explore.Case) {
+func (m *matrix) add(name string, c explore.Case, isNew bool) {
 	r := m.named[name]
 	if r == nil {
-		r = &matrixRow{Name: name}
+		r = &matrixRow{Name: name, cells: map[string]cell{}}
 		m.named[name], m.Rows = r, append(m.Rows, r)
 	}
-	m.Total.add(c)
-	has := [len(columns)]bool{0: len(c.Scenario.Faults) == 0}
-	for _, f := range c.Scenario.Faults {
-		has[columnOf(f)] = true
-	}
-	for i := range r.cells {
-		if has[i] {
-			r.cells[i].add(c)
-		}
+	m.Total.add(c, isNew)
+	for _, column := range columnsOf(c) {
+		counts := r.cells[column]
+		counts.add(c, isNew)
+		r.cells[column], m.used[column] = counts, true
 	}
 }
 
-// used picks, from a value for each column, those of the columns with a case.
-func used[T any](m *matrix, all []T) []T {
-	var kept []T
-	for i, value := range all {
-		if slices.ContainsFunc(m.Rows, func(r *matrixRow) bool { return r.cells[i].Cases > 0 }) {
-			kept = append(kept, value)
+// Columns is those that have a case.
+func (m *matrix) Columns() []string {
+	var columns []string
+	for _, name := range slices.Concat(columnOrder, slices.Sorted(maps.Keys(m.used))) {
+		if m.used[name] && !slices.Contains(columns, name) {
+			columns = append(columns, name)
 		}
 	}
-	return kept
+	return columns
 }
 
-// Columns and Cells leave out the columns that have no case.
-func (m *matrix) Columns() []string         { return used(m, columns[:]) }
-func (m *matrix) Cells(r *matrixRow) []cell { return used(m, r.cells[:]) }
+// Cells has one for each of Columns.
+func (m *matrix) Cells(r *matrixRow) []cell {
+	var cells []cell
+	for _, name := range m.Columns() {
+		cells = append(cells, r.cells[name])
+	}
+	return cells
+}
 
 type matrices []*matrix
 
@@ -100,7 +135,7 @@ func (list *matrices) named(name string) *matrix {
 			return m
 		}
 	}
-	m := &matrix{Name: name, named: map[string]*matrixRow{}}
+	m := &matrix{Name: name, named: map[string]*matrixRow{}, used: map[string]bool{}}
 	*list = append(*list, m)
 	return m
 }

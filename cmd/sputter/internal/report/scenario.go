@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/internal/printable"
 )
 
 // Scenario prints one result in full, beside the clean run and the control,
@@ -19,14 +19,14 @@ import (
 func Scenario(w io.Writer, s *harness.Scenario, result *harness.Result, control harness.Control) {
 	b := block{w, max(len("unguarded"), len(result.Target))}
 	if s.Title == "" {
-		fmt.Fprintln(w, Escape(s.Name))
+		fmt.Fprintln(w, printable.Line(s.Name))
 	} else {
-		fmt.Fprintf(w, "%s: %s\n", Escape(s.Name), Escape(s.Title))
+		fmt.Fprintf(w, "%s: %s\n", printable.Line(s.Name), printable.Line(s.Title))
 	}
 	for i, firing := range result.Fired {
-		b.line("fault", firing.Fault.String())
+		b.line("fault", printable.Line(firing.Fault.String()))
 		if result.Verdict != harness.Skipped {
-			b.line("fired", fired(result, i))
+			b.line("fired", printable.Line(fired(result, i)))
 		}
 	}
 	if other := otherPath(s, result); other != "" {
@@ -45,13 +45,32 @@ func Scenario(w io.Writer, s *harness.Scenario, result *harness.Result, control 
 			rows = append(rows, row{"unguarded", control.Replies[i], ending(control.Replies[i], how)})
 		}
 		got := result.Requests[i]
-		b.replies(&s.Requests[i], append(rows, row{result.Target, got, ending(got, success(result.Violates(harness.Liveness)))}))
+		b.replies(shownPrompt(s, result, i), append(rows, row{result.Target, got, ending(got, success(result.Violates(harness.Liveness)))}))
 		if got.Error != nil {
-			b.line("error", Escape(got.Error.Message))
+			b.line("error", printable.Line(got.Error.Message))
 		}
 	}
-	for _, line := range verdictLines(result) {
+	b.verdict(result)
+}
+
+// verdict says what the result means, and what to do about it.
+func (b block) verdict(result *harness.Result) {
+	for i, line := range verdictLines(result) {
 		b.line(string(result.Verdict), line)
+		if result.Verdict == harness.Violated {
+			advice := advise(result.Violations[i].Invariant, unreported(result))
+			b.line("  means", advice.Wrong)
+			b.line("  fix", advice.Fix)
+		}
+	}
+	switch {
+	case result.Verdict == harness.Held:
+		b.line("  means", proved(result))
+	case result.Verdict == harness.Violated && unreported(result):
+		b.line("note", meaning("term", "unreported"))
+	}
+	for _, note := range result.Notes {
+		b.line("note", printable.Line(note))
 	}
 }
 
@@ -59,7 +78,7 @@ func Scenario(w io.Writer, s *harness.Scenario, result *harness.Result, control 
 func otherPath(s *harness.Scenario, result *harness.Result) device.Path {
 	if asked := s.Engine.Path; asked != "" && asked != device.PathAuto {
 		for _, e := range result.Trace {
-			if e.Kind == harness.EventCommand && e.Request >= 0 && e.Label.Path != asked {
+			if e.Kind == harness.EventCommand && e.Request >= 0 && e.Name == "" && e.Label.Path != asked {
 				return e.Label.Path
 			}
 		}
@@ -84,7 +103,7 @@ func verdictLines(result *harness.Result) []string {
 	case harness.Held:
 		return []string{strings.Trim(fmt.Sprint(result.Judged), "[]")}
 	case harness.Skipped:
-		return []string{Escape(result.Reason)}
+		return []string{printable.Line(result.Reason)}
 	case harness.Missed:
 		for _, firing := range result.Fired {
 			if firing.Count == 0 {
@@ -93,7 +112,7 @@ func verdictLines(result *harness.Result) []string {
 		}
 	case harness.Violated:
 		for _, v := range result.Violations {
-			lines = append(lines, fmt.Sprintf("%s: %s", v.Invariant, Escape(v.Detail)))
+			lines = append(lines, fmt.Sprintf("%s: %s", v.Invariant, printable.Line(v.Detail)))
 		}
 	}
 	return lines
@@ -116,6 +135,9 @@ func fired(result *harness.Result, fault int) string {
 }
 
 func site(e harness.Event) string {
+	if e.Name != "" {
+		return "at " + e.Name
+	}
 	where := "in " + string(e.Label.Phase)
 	if spans := e.Label.Spans; len(spans) > 1 {
 		where = "in a batch of " + strconv.Itoa(len(spans))
@@ -153,18 +175,27 @@ type row struct {
 // textWidth is the most characters of a prompt and reply that are shown.
 const textWidth = 64
 
-// replies shows the part of each reply in which they first part from the clean one.
-func (b block) replies(request *harness.Request, rows []row) {
-	prompt := request.Prompt
-	if request.PromptTokens > 0 {
-		prompt = "[" + Plural(request.PromptTokens, "token") + "]"
-	} else if request.Chat {
-		prompt = "[" + prompt + "] "
+// shownPrompt is what comes before a reply. A command prints its prompt itself, or
+// does not.
+func shownPrompt(s *harness.Scenario, result *harness.Result, i int) string {
+	switch request := &s.Requests[i]; {
+	case result.Target == "command":
+		return ""
+	case request.PromptTokens > 0:
+		return "[" + Plural(request.PromptTokens, "token") + "]"
+	case request.Chat:
+		return "[" + request.Prompt + "] "
+	default:
+		return request.Prompt
 	}
+}
+
+// replies shows the part of each reply in which they first part from the clean one.
+func (b block) replies(prompt string, rows []row) {
 	texts := make([][]rune, len(rows))
 	parting := -1
 	for i, r := range rows {
-		texts[i] = []rune(Escape(prompt + r.reply.Text))
+		texts[i] = []rune(printable.Line(prompt + r.reply.Text))
 		if at := common(texts[0], texts[i]); !slices.Equal(texts[0], texts[i]) && (parting < 0 || at < parting) {
 			parting = at
 		}
@@ -176,7 +207,7 @@ func (b block) replies(request *harness.Request, rows []row) {
 	}
 	width := 0
 	for i := range texts {
-		texts[i] = excerpt(texts[i], from)
+		texts[i] = excerpt(texts[i], from, textWidth)
 		width = max(width, len(texts[i]))
 	}
 	for i, r := range rows {
@@ -192,12 +223,12 @@ func common(a, b []rune) int {
 	return n
 }
 
-func excerpt(text []rune, from int) []rune {
+func excerpt(text []rune, from, width int) []rune {
 	if from > 0 {
 		text = append([]rune("…"), text[min(from+1, len(text)):]...)
 	}
-	if len(text) > textWidth {
-		text = append(text[:textWidth-1:textWidth-1], '…')
+	if len(text) > width {
+		text = append(text[:width-1:width-1], '…')
 	}
 	return text
 }
@@ -212,12 +243,12 @@ func ending(reply harness.Reply, otherwise string) string {
 	case reply.Error == nil:
 		return otherwise
 	}
-	code := Escape(string(reply.Error.Code))
+	code := printable.Line(string(reply.Error.Code))
 	if match := metalCode.FindStringSubmatch(reply.Error.Message); match != nil {
 		return fmt.Sprintf("%s (%s)", code, match[1])
 	}
 	if reply.Error.Reason != "" {
-		return fmt.Sprintf("%s (%s)", code, Escape(string(reply.Error.Reason)))
+		return fmt.Sprintf("%s (%s)", code, printable.Line(string(reply.Error.Reason)))
 	}
 	return code
 }
@@ -229,15 +260,5 @@ func success(hangs bool) string {
 	return "reported success"
 }
 
-// Escape writes characters that do not print as Go would.
-func Escape(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
-}
+// Escape is [printable.Line].
+func Escape(text string) string { return printable.Line(text) }

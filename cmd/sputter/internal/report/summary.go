@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sputter/sputter/cmd/sputter/internal/baseline"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
 )
@@ -29,22 +30,32 @@ type Summary struct {
 	// ForJUnit and ForHTML keep what those reports say of each case. Set them
 	// before the first Add.
 	ForJUnit, ForHTML bool
+	// Baseline, if set, keeps the violations that it accepts out of Findings.
+	Baseline *baseline.Baseline
 
-	// Interrupted means that the cases are only a start of those planned.
-	Interrupted bool
-	Elapsed     time.Duration
+	// Version is sputter's and the system's, and About has each target by name.
+	Version string
+	About   map[string]About
+
+	// Interrupted means that the cases are only a start of those planned, and
+	// Partial that only some were asked for.
+	Interrupted, Partial bool
+	Elapsed              time.Duration
 	// Omitted says which faults the targets cannot express.
 	Omitted []string
 
-	Tally    Tally
-	Findings []*Finding
+	Tally Tally
+	// Baselined counts the violated cases that Baseline accepts.
+	Baselined int
+	Findings  []*Finding
 
 	symptoms map[symptom]*Finding
 	skips    map[string]int
+	judged   []harness.Invariant
 	// overviews has a matrix for each target, and details one for each of a
 	// sweep's workloads.
 	overviews, details matrices
-	suites             []*junitSuite
+	suites             suites
 	failures           []failure
 }
 
@@ -53,11 +64,27 @@ func (s *Summary) Cases() int {
 	return s.Tally.Held + s.Tally.Violated + s.Tally.Missed + s.Tally.Skipped
 }
 
+// Counts is the tally, and what the baseline accepts of it.
+func (s *Summary) Counts() string {
+	if s.Baseline == nil {
+		return s.Tally.String()
+	}
+	return fmt.Sprintf("%v; %d in the baseline", s.Tally, s.Baselined)
+}
+
 // Add takes one case.
 func (s *Summary) Add(c explore.Case) {
 	result := c.Result
 	s.Tally.Add(result.Verdict)
-	if s.ForJUnit {
+	violations := s.unaccepted(c)
+	isNew := len(violations) > 0 || result.Verdict == harness.Missed
+	switch {
+	case isNew:
+		s.addSymptoms(c, violations)
+	case failed(c):
+		s.Baselined++
+	}
+	if s.ForJUnit && !isNew {
 		s.addTest(c)
 	}
 	if result.Verdict == harness.Skipped {
@@ -67,15 +94,17 @@ func (s *Summary) Add(c explore.Case) {
 		s.skips[result.Reason]++
 		return
 	}
-	if failed(c) {
-		s.addSymptoms(c)
-		if s.ForHTML && len(s.failures) < maxTimelines {
-			s.failures = append(s.failures, newFailure(c))
+	for _, invariant := range result.Judged {
+		if !slices.Contains(s.judged, invariant) {
+			s.judged = append(s.judged, invariant)
 		}
 	}
-	s.overviews.named(result.Target).add(s.overviewRow(c), c)
+	if failed(c) && s.ForHTML && len(s.failures) < maxTimelines {
+		s.failures = append(s.failures, newFailure(c))
+	}
+	s.overviews.named(result.Target).add(s.overviewRow(c), c, isNew)
 	if s.Command == Sweep {
-		s.details.named(c.Scenario.Name+" on "+result.Target).add(cmp.Or(c.Site.Name, wholeRun), c)
+		s.details.named(c.Scenario.Name+" on "+result.Target).add(cmp.Or(c.Site.Name, wholeRun), c, isNew)
 	}
 }
 
@@ -83,21 +112,30 @@ const wholeRun = "whole run"
 
 func (s *Summary) overviewRow(c explore.Case) string {
 	path := string(c.Scenario.Engine.Path)
-	switch s.Command {
-	case Sweep:
-		return path + ", " + cmp.Or(string(c.Site.Phase), wholeRun)
-	case Fuzz:
-		return path
-	default:
+	switch {
+	case s.Command == Replay:
 		return c.Scenario.Name
+	case onProgram(c):
+		return cmp.Or(baseline.Unnumbered(c.Site.Name), wholeRun)
+	case s.Command == Sweep:
+		return path + ", " + cmp.Or(string(c.Site.Phase), wholeRun)
+	default:
+		return path
 	}
+}
+
+// onProgram reports whether a case ran in another program, whose events have names,
+// and which has no paths or targets of poison.
+func onProgram(c explore.Case) bool {
+	trace := c.Result.CleanTrace
+	return len(trace) > 0 && trace[0].Name != ""
 }
 
 func failed(c explore.Case) bool {
 	return c.Result.Verdict == harness.Violated || c.Result.Verdict == harness.Missed
 }
 
-// notes says what was not tested.
+// notes says what was not tested, and what became of the baseline.
 func (s *Summary) notes() []string {
 	var notes []string
 	for _, reason := range slices.Sorted(maps.Keys(s.skips)) {
@@ -106,7 +144,7 @@ func (s *Summary) notes() []string {
 	for _, reason := range s.Omitted {
 		notes = append(notes, "left out: "+reason)
 	}
-	return notes
+	return append(notes, s.BaselineNotes()...)
 }
 
 // describe names a case within its workload.

@@ -12,7 +12,7 @@ import (
 	"github.com/sputter/sputter/faultinject/harness"
 )
 
-const hostile = "</pre><script>alert(1)</script>]]>&\"\x00\x1b[2J\xff"
+const hostile = "</pre><script>alert(1)</script>]]>&\"\x00\x1b[2J\xff`\n```\n# [a](b)"
 
 // newCase has text wherever a user or a model can put some.
 func newCase(number int, verdict harness.Verdict, text string, violations ...harness.Violation) explore.Case {
@@ -42,7 +42,10 @@ func ofEachVerdict(text string) *Summary {
 	s.Add(newCase(2, harness.Violated, text, harness.Violation{Invariant: harness.Prefix, Detail: text}))
 	s.Add(newCase(3, harness.Missed, text))
 	s.Add(newCase(4, harness.Skipped, text))
-	s.Findings[0].Shrunk, s.Findings[0].Replay = s.Findings[0].Example, text
+	f := s.Findings[0]
+	f.Shrunk, f.Replay = f.Example, text
+	f.Reproducer = Reproducer{Name: text, TOML: "[[request]]\nprompt = \"``` <b>\"\n", Command: text}
+	s.Version, s.About = text, map[string]About{"engine": {CommandLine: text, Versions: []string{text}}}
 	return s
 }
 
@@ -92,11 +95,55 @@ func TestJUnitCountsEachVerdictAndKeepsTextAsText(t *testing.T) {
 		}
 	}
 	cases := root.Suite.Cases
-	if cases[0].Failure != nil || cases[2].Failure.Type != "missed" || cases[3].Skipped == nil {
+	if cases[0].Failure != nil || cases[1].Skipped == nil || cases[3].Failure.Type != "missed" {
 		t.Errorf("the verdicts are wrong in:\n%s", text.String())
 	}
-	if got := cases[1].Failure.Message; !strings.HasPrefix(got, `prefix: </pre><script>alert(1)</script>]]>&"`) {
-		t.Errorf("the message came back as %q", got)
+	if got := cases[2].Failure.Text; !strings.Contains(got, `prefix: </pre><script>alert(1)</script>]]>&"`) {
+		t.Errorf("the account came back as %q", got)
+	}
+}
+
+func TestTextStaysInsideCodeInABugReport(t *testing.T) {
+	// prose is a report less its fenced blocks and its code spans.
+	prose := func(text string) string {
+		var report strings.Builder
+		if err := ofEachVerdict(text).WriteMarkdown(&report); err != nil {
+			t.Fatal(err)
+		}
+		var outside strings.Builder
+		open := ""
+		for _, token := range regexp.MustCompile("`+|[^`]+").FindAllString(report.String(), -1) {
+			switch {
+			case open == "" && token[0] == '`':
+				open = token
+			case open == "":
+				outside.WriteString(token)
+			case token[0] == '`' && len(token) >= len(open):
+				open = ""
+			}
+		}
+		if strings.ContainsAny(report.String(), "\x00\x1b") {
+			t.Errorf("got %q", report.String())
+		}
+		return outside.String()
+	}
+	if got, want := prose(hostile), prose("plain"); got != want || !strings.Contains(got, "### Expected") {
+		t.Errorf("the text changed the report's prose:\n%s", got)
+	}
+}
+
+func TestReportedFaultsComeFirstAndGetTheirOwnAdvice(t *testing.T) {
+	s := &Summary{Command: Sweep}
+	for i := range 2 {
+		c := newCase(i+1, harness.Violated, "", harness.Violation{Invariant: harness.Prefix})
+		c.Result.Reported = i == 1
+		s.Add(c)
+	}
+	var text strings.Builder
+	s.WriteText(&text)
+	want := `(?s)== Bugs.*case 2.*Check the outcome.*== Under unreported faults.*case 1.*prove that it ran.*want of hardening`
+	if !regexp.MustCompile(want).MatchString(text.String()) {
+		t.Errorf("got:\n%s", text.String())
 	}
 }
 

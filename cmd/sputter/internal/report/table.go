@@ -3,9 +3,11 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/internal/printable"
 )
 
 // A Tally counts verdicts.
@@ -47,13 +49,15 @@ type Table struct {
 	width   int
 	headed  bool
 	notes   []string
+	// advice has a line for each invariant that was violated.
+	advice []string
 }
 
 // NewTable returns a table that has printed nothing yet.
 func NewTable(w io.Writer, list []*harness.Scenario, targets []harness.Target) *Table {
 	t := &Table{w: w, width: len("scenario")}
 	for _, s := range list {
-		t.width = max(t.width, len([]rune(Escape(s.Name))))
+		t.width = max(t.width, len([]rune(printable.Line(s.Name))))
 	}
 	for _, target := range targets {
 		t.targets = append(t.targets, target.Name())
@@ -82,23 +86,37 @@ func (t *Table) Row(s *harness.Scenario, results []*harness.Result) {
 		if result.Verdict == harness.Held {
 			continue
 		}
-		note := fmt.Sprintf("%s on %s: %s", Escape(s.Name), result.Target, result.Verdict)
-		t.notes = append(t.notes, note+"\n  "+strings.Join(verdictLines(result), "\n  "))
+		note := fmt.Sprintf("%s on %s: %s", printable.Line(s.Name), result.Target, result.Verdict)
+		if result.Verdict == harness.Violated && unreported(result) {
+			note += ", under an unreported fault"
+		}
+		for _, line := range slices.Concat(verdictLines(result), result.Notes) {
+			note += "\n  " + printable.Line(line)
+		}
+		t.notes = append(t.notes, note)
+		for _, v := range result.Violations {
+			advice := advise(v.Invariant, unreported(result))
+			if line := fmt.Sprintf("%s: %s %s", v.Invariant, advice.Wrong, advice.Fix); !slices.Contains(t.advice, line) {
+				t.advice = append(t.advice, line)
+			}
+		}
 	}
 	t.print(s.Name, cells, s.Title)
 }
 
 // Notes prints the reason for each verdict in the rows that is not held.
 func (t *Table) Notes() {
-	if len(t.notes) > 0 {
-		fmt.Fprintf(t.w, "\n%s\n", strings.Join(t.notes, "\n"))
+	for _, lines := range [][]string{t.notes, t.advice} {
+		if len(lines) > 0 {
+			fmt.Fprintf(t.w, "\n%s\n", strings.Join(lines, "\n"))
+		}
 	}
 }
 
 func (t *Table) print(name string, cells []string, about string) {
-	line := fmt.Sprintf("%-*s", t.width, Escape(name))
+	line := fmt.Sprintf("%-*s", t.width, printable.Line(name))
 	for i, cell := range cells {
 		line += fmt.Sprintf("  %-*s", max(len(harness.Violated), len(t.targets[i])), cell)
 	}
-	fmt.Fprintln(t.w, strings.TrimRight(line+"  "+Escape(about), " "))
+	fmt.Fprintln(t.w, strings.TrimRight(line+"  "+printable.Line(about), " "))
 }

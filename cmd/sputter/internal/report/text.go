@@ -3,18 +3,25 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+
+	"github.com/sputter/sputter/internal/printable"
 )
 
-// maxDetails is the most workloads whose sites a terminal shows one by one.
-const maxDetails = 4
+// A terminal shows sites one by one for only so many workloads, of so many sites.
+const (
+	maxDetails = 4
+	maxSites   = 64
+)
 
 const legend = "A cell counts cases; 3/8 is three that failed of eight, and a dot is no site."
 
 // WriteText prints the matrix, what was not tested, and each finding.
 func (s *Summary) WriteText(w io.Writer) {
 	shown := s.overviews
-	if n := len(s.details); n > 0 && n <= maxDetails {
+	long := func(m *matrix) bool { return len(m.Rows) > maxSites }
+	if n := len(s.details); n > 0 && n <= maxDetails && !slices.ContainsFunc(s.details, long) {
 		shown = s.details
 	}
 	for _, m := range shown {
@@ -24,25 +31,41 @@ func (s *Summary) WriteText(w io.Writer) {
 		fmt.Fprintln(w, legend)
 	}
 	s.WriteNotes(w)
-	for _, f := range s.Findings {
-		fmt.Fprintf(w, "\n%s\n%s", f.heading(), account(f.Example))
-		if f.Replay != "" {
-			fmt.Fprintf(w, "shrunk to %s\n  %s\n", f.size(), Escape(f.Replay))
+	sections := s.sections()
+	for _, section := range sections {
+		if len(sections) > 1 {
+			fmt.Fprintf(w, "\n== %s\n", section.Title)
+		}
+		for _, f := range section.Findings {
+			fmt.Fprintf(w, "\n%s\n%s", f.heading(), account(f.Example))
+			if size := f.size(); size != "" {
+				fmt.Fprintf(w, "shrunk to %s\n", printable.Line(size))
+			}
+			if f.Replay != "" {
+				fmt.Fprintf(w, "  %s\n", printable.Line(f.Replay))
+			} else if f.Reproducer.TOML != "" {
+				fmt.Fprint(w, f.Reproducer.instructions())
+			}
 		}
 	}
+}
+
+// instructions stands in for a file that the reader does not have.
+func (r Reproducer) instructions() string {
+	return fmt.Sprintf("To repeat it, save what follows as %s, and run\n  %s\n\n%s", printable.Line(r.Name), printable.Line(r.Command), printable.Text(r.TOML))
 }
 
 // WriteNotes prints what was not tested.
 func (s *Summary) WriteNotes(w io.Writer) {
 	for _, note := range s.notes() {
-		fmt.Fprintln(w, Escape(note))
+		fmt.Fprintln(w, printable.Line(note))
 	}
 }
 
 func (m *matrix) writeText(w io.Writer) {
-	lines := [][]string{append([]string{Escape(m.Name)}, m.Columns()...)}
+	lines := [][]string{append([]string{printable.Line(m.Name)}, m.Columns()...)}
 	for _, r := range m.Rows {
-		line := []string{"  " + Escape(r.Name)}
+		line := []string{"  " + printable.Line(r.Name)}
 		for _, c := range m.Cells(r) {
 			line = append(line, c.String())
 		}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/internal/printable"
 )
 
 // Timeline prints a result's trace: a line for each command buffer and refused
@@ -18,7 +20,7 @@ func Timeline(w io.Writer, result *harness.Result) {
 	if len(result.Trace) == 0 {
 		return
 	}
-	fmt.Fprintf(w, "\ntrace of %s on %s\n", Escape(result.Scenario), result.Target)
+	fmt.Fprintf(w, "\ntrace of %s on %s\n", printable.Line(result.Scenario), result.Target)
 	var text strings.Builder
 	t := timeline{result: result, out: tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0), clean: map[int][]int32{}}
 	for _, e := range result.CleanTrace {
@@ -65,6 +67,7 @@ func (t *timeline) print(events []harness.Event) {
 	for _, i := range e.Fired {
 		outcome += " <- " + t.result.Fired[i].Fault.String()
 	}
+	outcome = printable.Line(outcome)
 	switch e.Kind {
 	case harness.EventLift:
 		t.line("-", "the plan is lifted", "", "")
@@ -73,6 +76,10 @@ func (t *timeline) print(events []harness.Event) {
 	case harness.EventAlloc:
 		t.line(owners(e), allocations(events), "", outcome)
 	case harness.EventCommand:
+		if e.Name != "" { // a program does not show its dispatches
+			t.line(owners(e), printable.Line(e.Name), "", outcome)
+			return
+		}
 		what := e.Label.String()
 		if e.Label.Path == device.PathSplit && e.Layers.Len() == 1 {
 			what += ", layer " + strconv.Itoa(e.Layers.From)
@@ -102,7 +109,7 @@ func allocations(events []harness.Event) string {
 		bytes += e.Size
 	}
 	if len(events) == 1 {
-		return fmt.Sprintf("alloc of a %s buffer, %d bytes", events[0].Role, bytes)
+		return fmt.Sprintf("%s, %d bytes", cmp.Or(printable.Line(events[0].Name), fmt.Sprintf("alloc of a %s buffer", events[0].Role)), bytes)
 	}
 	return fmt.Sprintf("alloc of %d buffers, %d bytes", len(events), bytes)
 }

@@ -1,0 +1,53 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sputter/sputter/faultinject/explore"
+	"github.com/sputter/sputter/faultinject/harness"
+)
+
+// unaccepted returns a case's new violations, and notes the others in its result.
+func (s *Summary) unaccepted(c explore.Case) []harness.Violation {
+	if s.Baseline == nil {
+		return c.Result.Violations
+	}
+	fresh := s.Baseline.Unaccepted(c)
+	var accepted []string
+	for _, v := range c.Result.Violations {
+		if !slices.Contains(fresh, v) {
+			accepted = append(accepted, string(v.Invariant))
+		}
+	}
+	if len(accepted) > 0 {
+		c.Result.Notes = append(c.Result.Notes, "the baseline accepts "+strings.Join(accepted, ", "))
+	}
+	return fresh
+}
+
+// BaselineNotes says how the baseline and this run differ.
+func (s *Summary) BaselineNotes() []string {
+	if s.Baseline == nil {
+		return nil
+	}
+	var notes []string
+	for _, e := range s.Baseline.Added() {
+		notes = append(notes, fmt.Sprint("added to the baseline: ", e))
+	}
+	fixed := "no longer fails, so --write-baseline would drop it: "
+	switch {
+	case s.Partial || s.Interrupted:
+		fixed = "no longer fails in the part that ran: "
+	case s.Baseline.Learn:
+		fixed = "no longer fails, and is dropped from the baseline: "
+	}
+	for _, e := range s.Baseline.Fixed() {
+		notes = append(notes, fmt.Sprint(fixed, e))
+	}
+	if untried := s.Baseline.Untried(); len(untried) > 0 && !s.Partial && !s.Interrupted {
+		notes = append(notes, fmt.Sprintf("no case tried %d of the baseline's entries, such as: %v", len(untried), untried[0]))
+	}
+	return notes
+}

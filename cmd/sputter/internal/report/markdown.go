@@ -1,0 +1,156 @@
+package report
+
+import (
+	_ "embed" // for the report
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/template"
+
+	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/internal/printable"
+)
+
+//go:embed bugs.md.tmpl
+var bugsText string
+
+// About is what a bug report says of a target.
+type About struct {
+	// CommandLine is empty for a target that is no program.
+	CommandLine string
+	// APIs are the ways by which faults entered it, such as "vulkan".
+	APIs, Versions []string
+}
+
+// A bug is a finding, for a reader who has never heard of sputter.
+type bug struct {
+	About
+	Reproducer
+	Number, Count                  int
+	Target, Wrong, Fix, Unreported string
+	Settings                       *harness.Settings
+	Faults                         []injection
+	Exchanges                      []exchange
+	Violations                     []breach
+	Notes, Means                   []string
+}
+
+type injection struct{ Spec, Effect, Fired string }
+
+type exchange struct{ Request, Clean, Got, Ending string }
+
+type breach struct{ Promise, Detail string }
+
+// WriteMarkdown writes each violation as a bug report that stands alone.
+func (s *Summary) WriteMarkdown(w io.Writer) error {
+	var bugs []bug
+	for _, section := range s.sections() {
+		for _, f := range section.Findings {
+			if f.Invariant == "" {
+				continue
+			}
+			b, err := s.newBug(f)
+			if err != nil {
+				return err
+			}
+			b.Number = len(bugs) + 1
+			bugs = append(bugs, b)
+		}
+	}
+	page, err := template.New("bugs").Funcs(template.FuncMap{"span": codeSpan, "fenced": codeBlock, "plural": Plural}).Parse(bugsText)
+	if err != nil {
+		return err
+	}
+	return page.Execute(w, map[string]any{"Title": s.title(), "Summary": s, "Bugs": bugs})
+}
+
+func (s *Summary) newBug(f *Finding) (bug, error) {
+	// The file has every default filled in.
+	scenario, err := harness.Parse(f.Reproducer.Name, []byte(f.Reproducer.TOML))
+	if err != nil {
+		return bug{}, err
+	}
+	result, advice := f.Smallest().Result, f.advice()
+	b := bug{
+		About: s.About[result.Target], Reproducer: f.Reproducer, Count: f.Count,
+		Target: result.Target, Wrong: strings.TrimSuffix(advice.Wrong, "."), Fix: advice.Fix, Notes: result.Notes,
+	}
+	if len(scenario.Command) == 0 {
+		b.Settings = &scenario.Engine
+	}
+	if f.unreported() {
+		b.Unreported = meaning("term", "unreported")
+	}
+	for i, firing := range result.Fired {
+		b.Faults = append(b.Faults, injection{firing.Fault.String(), meaning("kind of fault", string(firing.Fault.Kind)), fired(result, i)})
+	}
+	for _, api := range b.APIs {
+		b.Means = append(b.Means, meaning("api", api))
+	}
+	b.Means = slices.DeleteFunc(b.Means, func(text string) bool { return text == "" })
+	for i, got := range result.Requests {
+		e := exchange{Ending: ending(got, success(result.Violates(harness.Liveness)))}
+		if got.Error != nil {
+			e.Ending += ": " + got.Error.Message
+		}
+		if takesRequests(scenario) {
+			e.Request = describeRequest(&scenario.Requests[i])
+		}
+		e.Clean, e.Got = aroundParting(result.Clean[i].Text, got.Text)
+		b.Exchanges = append(b.Exchanges, e)
+	}
+	for _, v := range result.Violations {
+		b.Violations = append(b.Violations, breach{advise(v.Invariant, false).Holds, v.Detail})
+	}
+	return b, nil
+}
+
+func describeRequest(r *harness.Request) string {
+	prompt := fmt.Sprintf("prompt %.300q", r.Prompt)
+	switch {
+	case r.PromptTokens > 0:
+		prompt = "a prompt of " + Plural(r.PromptTokens, "token")
+	case r.Chat:
+		prompt = fmt.Sprintf("chat message %.300q", r.Prompt)
+	}
+	return fmt.Sprintf("%s, max_tokens %d, temperature %v", prompt, r.MaxTokens, r.Temperature)
+}
+
+// aroundParting cuts two long texts down to where they first differ.
+func aroundParting(a, b string) (string, string) {
+	const most = 1000
+	first, second := []rune(a), []rune(b)
+	from := 0
+	if max(len(first), len(second)) > most {
+		from = max(0, common(first, second)-most/2)
+	}
+	return string(excerpt(first, from, most)), string(excerpt(second, from, most))
+}
+
+// fence is a run of backquotes that nothing in text can close.
+func fence(text string, least int) string {
+	run := 0
+	for _, r := range text {
+		if run++; r != '`' {
+			run = 0
+		}
+		least = max(least, run+1)
+	}
+	return strings.Repeat("`", least)
+}
+
+// codeSpan and codeBlock are the only ways by which foreign text enters a report.
+func codeSpan(value any) string {
+	text := printable.Line(fmt.Sprint(value))
+	mark := fence(text, 1)
+	if text == "" || len(mark) > 1 {
+		text = " " + text + " "
+	}
+	return mark + text + mark
+}
+
+func codeBlock(language, text string) string {
+	mark := fence(text, 3)
+	return mark + language + "\n" + printable.Text(strings.TrimSuffix(text, "\n")) + "\n" + mark
+}
