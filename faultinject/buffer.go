@@ -1,7 +1,7 @@
 package faultinject
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 
 	"github.com/sputter/sputter/engine/device"
@@ -19,7 +19,7 @@ type buffer struct {
 	released bool
 }
 
-// NewBuffer allocates a buffer, unless an [Alloc] or [KVLimit] fault refuses it.
+// NewBuffer allocates a buffer, unless a fault refuses it.
 func (d *Device) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -38,40 +38,33 @@ func (d *Device) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
 
 // refuse shows an allocation to every fault, and returns the first refusal.
 func (d *Device) refuse(spec *device.BufferSpec) (matched, fired witness.Faults, first error) {
-	for _, a := range d.armed {
-		if !a.selectsBuffer(spec) || !d.wouldRefuse(a, spec) {
+	if len(d.plan.armed) == 0 {
+		return 0, 0, nil
+	}
+	site := &Site{
+		Unit: Allocation, Role: spec.Role, Layers: only(spec.Layer),
+		Work: []Work{{spec.Phase, spec.Path, spec.Owner.Request, spec.Positions}},
+	}
+	if spec.Positions.Len() > 0 {
+		site.KVPositions = d.positions[spec.Layer] + spec.Positions.Len()
+	}
+	for _, a := range d.plan.armed {
+		if !a.selects(site) {
 			continue
 		}
-		matched |= a.bit
-		if !a.match() {
+		matched |= a.bit()
+		if !a.count() {
 			continue
 		}
-		fired |= a.bit
-		refusal, request := fmt.Errorf("%w: a %s buffer of %d bytes was refused", device.ErrOutOfMemory, spec.Role, spec.Size), spec.Owner.Request
-		if a.Kind == KVLimit {
-			// KV memory is shared, so any request may be the one that gives way.
-			refusal, request = fmt.Errorf("%w: the device grants %d positions, in whole pages of %d", device.ErrKVExhausted, a.Tokens, device.PagePositions), device.NoRequest
-		}
+		fired |= a.bit()
+		request, refusal := a.kind.refuse(&a.Fault, spec)
 		if request == device.NoRequest {
-			d.witness.TouchAll(a.bit)
+			d.witness.TouchAll(a.bit())
 		}
-		d.witness.Touch(request, a.bit)
-		if first == nil {
-			first = refusal
-		}
+		d.witness.Touch(request, a.bit())
+		first = cmp.Or(first, refusal)
 	}
 	return matched, fired, first
-}
-
-func (d *Device) wouldRefuse(a *armed, spec *device.BufferSpec) bool {
-	switch a.Kind {
-	case Alloc:
-		return a.Role == "" || a.Role == spec.Role
-	case KVLimit:
-		return spec.Positions.Len() > 0 && d.positions[spec.Layer]+spec.Positions.Len() > a.Tokens
-	default:
-		return false
-	}
 }
 
 // Record is how the witness finds its notes on an op's operand.

@@ -14,6 +14,7 @@ import (
 type command struct {
 	device *Device
 	label  device.Label
+	work   []Work // one for each of the label's spans, and at least one
 	inner  device.CommandBuffer
 	ended  chan struct{}
 	// err is the error that it ends in, whatever inner says.
@@ -23,6 +24,7 @@ type command struct {
 	ops       []device.Op
 	pages     []device.Buffer // backs the page lists of ops
 	// What the faults made of ops.
+	fate     fate
 	withheld []bool
 	fills    []fill
 	hold     *hold
@@ -45,8 +47,14 @@ func newCommand(d *Device, label device.Label) *command {
 	c := commands.Get().(*command)
 	label.Spans = append(c.label.Spans[:0], label.Spans...)
 	*c = command{
-		device: d, label: label,
+		device: d, label: label, work: c.work[:0],
 		ops: c.ops[:0], pages: c.pages[:0], withheld: c.withheld[:0], fills: c.fills[:0], innerPages: c.innerPages,
+	}
+	for _, span := range label.Spans {
+		c.work = append(c.work, Work{label.Phase, label.Path, span.Request, device.Range{From: span.Pos, To: span.Pos + span.Rows}})
+	}
+	if len(c.work) == 0 {
+		c.work = append(c.work, Work{Phase: label.Phase, Path: label.Path, Request: device.NoRequest})
 	}
 	return c
 }
@@ -118,13 +126,13 @@ func (c *command) Commit() {
 	defer d.mu.Unlock()
 	defer c.stopRecording()
 	d.runOverdue()
-	stall, panics := c.applyFaults()
+	c.applyFaults()
 	c.ended = closed
 	switch {
-	case panics:
+	case c.fate.panics:
 		c.abort(metalError("internal"))
 		panic("faultinject: the device panicked in " + c.label.String())
-	case d.holdBack(c, stall):
+	case d.holdBack(c, c.fate.stall):
 	case d.options.VirtualTime:
 		c.finish(c.submit())
 	default:

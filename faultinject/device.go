@@ -30,7 +30,8 @@ type Device struct {
 	witness *witness.Witness // nil outside the harness
 
 	mu      sync.Mutex
-	armed   []*armed
+	plan    Plan
+	site    Site       // scratch
 	held    []*command // stalled or behind a stall, in commit order
 	spoiled []spoil
 	// positions is how many live KV positions each layer has.
@@ -46,7 +47,7 @@ type Device struct {
 
 // Wrap returns inner under a plan of faults. Closing the result closes inner.
 func Wrap(inner device.Device, options Options, plan ...Fault) *Device {
-	d := &Device{inner: inner, options: options, positions: map[int]int{}}
+	d := &Device{inner: inner, options: options, plan: Plan{seed: options.Seed}, positions: map[int]int{}}
 	if watched, ok := inner.(witness.Watched); ok {
 		d.inner, d.witness = watched.Device, watched.Witness
 	}
@@ -67,7 +68,7 @@ func (d *Device) Allocated() int64 {
 // NewCommandBuffer starts a command buffer. Faults fire when it is committed.
 func (d *Device) NewCommandBuffer(label device.Label) (device.CommandBuffer, error) {
 	c := newCommand(d, label)
-	if d.startRecording(&c.label) {
+	if d.startRecording(c.work) {
 		c.recording = true
 		return c, nil
 	}
@@ -81,12 +82,14 @@ func (d *Device) NewCommandBuffer(label device.Label) (device.CommandBuffer, err
 
 // startRecording reports whether a command buffer's dispatches must be kept
 // back until Commit.
-func (d *Device) startRecording(label *device.Label) bool {
+func (d *Device) startRecording(work []Work) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	// A stall of other work matters too: this buffer may have to wait behind it.
-	mayMatter := func(a *armed) bool { return !a.spent() && (a.Kind == Stall || a.selectsLabel(label)) }
-	if d.options.VirtualTime || len(d.held) > 0 || len(d.spoiled) > 0 || slices.ContainsFunc(d.armed, mayMatter) {
+	mayMatter := func(a *armed) bool {
+		return !a.spent() && (a.Kind == Stall || (a.kind.unit == Command && a.selectsAny(work)))
+	}
+	if d.options.VirtualTime || len(d.held) > 0 || len(d.spoiled) > 0 || slices.ContainsFunc(d.plan.armed, mayMatter) {
 		d.recording++
 		return true
 	}

@@ -1,55 +1,41 @@
 package faultinject
 
 import (
-	"cmp"
-	"math"
 	"slices"
 
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject/internal/witness"
 )
 
+// A fate is what the faults that fire on a command buffer make of it.
+type fate struct {
+	// runs is how many of its dispatches run.
+	runs    int
+	failure *Fault
+	stall   *armed
+	panics  bool
+}
+
 // applyFaults shows a recorded command buffer to every fault, and edits it as
 // those that fire say. Each fault sees the dispatches as the engine encoded
 // them, whatever the others do.
-func (c *command) applyFaults() (stall *armed, panics bool) {
-	firing := c.fire()
-	var failure *Fault
-	runs := len(c.ops)
-	for _, a := range firing {
+func (c *command) applyFaults() {
+	c.fate = fate{runs: len(c.ops)}
+	for _, a := range c.fire() {
 		c.touch(a)
-		switch a.Kind {
-		case Fail, Memory:
-			failure = cmp.Or(failure, &a.Fault)
-			runs = min(runs, a.dispatchesRun(len(c.ops)))
-		case Skip:
-			runs = 0
-		case Stub:
-			for i := range c.ops {
-				c.withheld[i] = c.withheld[i] || a.stubs(&c.ops[i])
-			}
-		case Poison:
-			if a.Target == Weights {
-				c.spoilWeights(a)
-			}
-		case Stall:
-			if stall == nil || (stall.For != Forever && (a.For == Forever || a.For > stall.For)) {
-				stall = a
-			}
-		case Panic:
-			panics = true
+		if a.kind.apply != nil {
+			a.kind.apply(c, a)
 		}
 	}
 	c.touchSpoiled()
-	if runs < len(c.ops) {
-		c.withhold(runs)
+	if c.fate.runs < len(c.ops) {
+		c.withhold(c.fate.runs)
 	}
 	slices.SortStableFunc(c.fills, func(a, b fill) int { return a.before - b.before })
-	if failure != nil {
-		c.err = metalError(cmp.Or(failure.Error, "oom"))
-		c.leaveResidue(failure.Residue, runs)
+	if failure := c.fate.failure; failure != nil {
+		c.err = failure.MetalError()
+		c.leaveResidue(failure.Residue, c.fate.runs)
 	}
-	return stall, panics
 }
 
 // fire counts the command buffer as a match of each fault that it can express,
@@ -57,46 +43,40 @@ func (c *command) applyFaults() (stall *armed, panics bool) {
 func (c *command) fire() []*armed {
 	var firing []*armed
 	var matched, fired witness.Faults
-	for _, a := range c.device.armed {
-		if a.spent() || !a.selectsLabel(&c.label) {
-			continue
-		}
+	site := c.site()
+	for _, a := range c.device.plan.armed {
 		kept := len(c.fills)
-		if !c.expresses(a) {
+		if !a.selects(site) || (a.kind.expresses != nil && !a.kind.expresses(c, a)) {
 			continue
 		}
-		matched |= a.bit
-		if !a.match() {
+		matched |= a.bit()
+		if !a.count() {
 			c.fills = c.fills[:kept]
 			continue
 		}
-		fired |= a.bit
+		fired |= a.bit()
 		firing = append(firing, a)
 	}
 	c.record = c.device.witness.Commit(c.label, c.ops, matched, fired)
 	return firing
 }
 
-// expresses reports whether the command buffer has the layer, op or row that a
-// needs. It appends the fills that a would make.
-func (c *command) expresses(a *armed) bool {
-	if a.Layer != Any && !c.has(func(op *device.Op) bool { return op.Layer == a.Layer }) {
-		return false
+func (c *command) site() *Site {
+	site := &c.device.site
+	*site = Site{Work: c.work}
+	for i := range c.ops {
+		if layer := c.ops[i].Layer; layer != device.NoLayer {
+			if site.Layers.Len() == 0 {
+				site.Layers.From = layer
+			}
+			site.Layers = device.Range{From: min(site.Layers.From, layer), To: max(site.Layers.To, layer+1)}
+		}
 	}
-	switch {
-	case a.Kind == Stub:
-		return c.has(a.stubs)
-	case a.Kind == Memory:
-		return c.workingSet() > a.Limit
-	case a.Kind == Poison && a.Target == Weights:
-		return c.weightsFor(&a.Fault) != nil
-	case a.Kind == Poison || a.Kind == Pick:
-		kept := len(c.fills)
-		c.appendFills(a)
-		return len(c.fills) > kept
-	default:
-		return true
+	// The working set is costly to find.
+	if slices.ContainsFunc(c.device.plan.armed, func(a *armed) bool { return a.Kind == Memory }) {
+		site.Memory = c.workingSet()
 	}
+	return site
 }
 
 func (c *command) has(wanted func(*device.Op) bool) bool {
@@ -108,18 +88,19 @@ func (c *command) has(wanted func(*device.Op) bool) bool {
 	return false
 }
 
-// touch tells the witness which requests and pages a firing reaches.
+// touch tells the witness which requests and pages a firing reaches: those of its
+// fills or, if it has none, all of the command buffer's.
 func (c *command) touch(a *armed) {
-	w := c.device.witness
-	if a.Kind != Poison && a.Kind != Pick {
-		c.touchSpans(a.bit)
-		return
-	}
+	filled := false
 	for i := range c.fills {
 		if f := &c.fills[i]; f.by == a {
-			w.Touch(f.request, a.bit)
-			w.Taint(&f.op, a.bit)
+			filled = true
+			c.device.witness.Touch(f.request, a.bit())
+			c.device.witness.Taint(&f.op, a.bit())
 		}
+	}
+	if !filled {
+		c.touchSpans(a.bit())
 	}
 }
 
@@ -129,41 +110,12 @@ func (c *command) touchSpans(faults witness.Faults) {
 	}
 }
 
-func (f *Fault) stubs(op *device.Op) bool { return op.Kind == f.Op && allows(f.Layer, op.Layer) }
-
-func (f *Fault) dispatchesRun(of int) int {
-	if f.RanPercent {
-		return of * f.Ran / 100
-	}
-	return f.Ran
-}
-
 // withhold drops every dispatch from the one at index from.
 func (c *command) withhold(from int) {
 	for i := from; i < len(c.ops); i++ {
 		c.withheld[i] = true
 	}
 	c.fills = slices.DeleteFunc(c.fills, func(f fill) bool { return f.before > from || from == 0 })
-}
-
-// junk is neither a token id nor a receipt, and as a float it is finite.
-const junk = 0x5eadbeef
-
-// leaveResidue overwrites the results of the dispatches from index from.
-func (c *command) leaveResidue(residue string, from int) {
-	if residue != "zero" && residue != "junk" {
-		return
-	}
-	op := device.Op{Kind: device.Fill, Layer: device.NoLayer}
-	if residue == "junk" {
-		op.Word, op.Value = junk, math.Float32frombits(junk)
-	}
-	for i := from; i < len(c.ops); i++ {
-		if dst := c.ops[i].Dst; hasRole(dst.Buffer, device.RoleResult) {
-			op.Dst, op.Lanes = dst, device.Range{To: dst.Cols}
-			c.fills = append(c.fills, fill{before: len(c.ops), op: op})
-		}
-	}
 }
 
 func hasRole(b device.Buffer, role device.Role) bool {

@@ -2,6 +2,7 @@
 // [Wrap] puts faults into any [device.Device], below the engine's checks: it
 // withholds dispatches, adds its own, and reports the status that Metal would.
 // The engine above needs no hook and cannot tell the fault from a real one.
+// To inject faults in some other way, ask a [Plan] where they fire.
 package faultinject
 
 import (
@@ -9,36 +10,6 @@ import (
 	"time"
 
 	"github.com/sputter/sputter/engine/device"
-)
-
-// A Kind is what a fault does.
-type Kind string
-
-// The kinds of fault, and the fields of [Fault] that each uses.
-const (
-	Fail    Kind = "fail"     // runs Ran dispatches, leaves Residue, and ends in Error
-	Stall   Kind = "stall"    // starts after For
-	Skip    Kind = "skip"     // reports Completed without running
-	Stub    Kind = "stub"     // the kernel Op does nothing
-	Poison  Kind = "poison"   // writes Value to Row and Lanes of Target
-	Pick    Kind = "pick"     // writes ID over the pick of Row
-	Alloc   Kind = "alloc"    // refuses a buffer of Role
-	Memory  Kind = "memory"   // fails a command buffer whose working set is above Limit
-	KVLimit Kind = "kv-limit" // grants KV memory for Tokens positions in all
-	Panic   Kind = "panic"    // Commit panics
-	Wire    Kind = "wire"     // breaks a connection by Mode, After some events; see [Device.Wire]
-)
-
-// A Target is the memory that [Poison] overwrites.
-type Target string
-
-// The targets.
-const (
-	Logits  Target = "logits"
-	Hidden  Target = "hidden"  // the hidden state, as it enters a layer
-	KV      Target = "kv"      // positions in use
-	FreeKV  Target = "free-kv" // the rest of the page in use
-	Weights Target = "weights" // the output matrix, or a layer's last matrix
 )
 
 const (
@@ -84,48 +55,11 @@ type Fault struct {
 	Layer    int
 	Request  int
 	Position int
-	Nth      int // the first match that fires, from 1
+	Kernel   string // a glob; empty for any
+	Nth      int    // the first match that fires, from 1
 	Times    int
 	P        float64 // the chance that a match fires; 0 for every match
 }
-
-// Harmless reports whether an engine that gives a command buffer this long must
-// deliver the whole clean reply in spite of the fault.
-func (f Fault) Harmless(deadline time.Duration) bool {
-	switch f.Kind {
-	case Poison:
-		return f.Target == FreeKV
-	case Stub:
-		return f.Op == device.Scan
-	case Stall:
-		return f.For != Forever && (deadline == 0 || f.For <= deadline)
-	default:
-		return false
-	}
-}
-
-// Silent reports whether the fault can give a wrong token that no guard sees,
-// in a model whose vocabulary has this many tokens.
-func (f Fault) Silent(vocabulary int) bool {
-	switch f.Kind {
-	case Poison:
-		value := float64(f.Value.Float32())
-		someLanes := f.Lanes.Len() > 0
-		// One row of the output matrix makes one logit, which may come out as -Inf.
-		oneLogit := f.Target == Weights && f.Layer == Any && f.Row != Any
-		return f.Target != FreeKV &&
-			(f.Value.finite() || (math.IsInf(value, -1) && someLanes) || (math.IsInf(value, 0) && (f.Target == KV || oneLogit)))
-	case Pick:
-		return 0 <= f.ID && f.ID < vocabulary
-	case Stub:
-		return f.Op != device.Scan && f.Op != device.Argmax && f.Op != device.Receipt
-	default:
-		return false
-	}
-}
-
-// Reported reports whether an API tells the program of the fault.
-func (f Fault) Reported() bool { return f.Kind == Fail || f.Kind == Alloc || f.Kind == Memory }
 
 // MarshalText is [Fault.String].
 func (f Fault) MarshalText() ([]byte, error) { return []byte(f.String()), nil }

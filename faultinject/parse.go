@@ -1,73 +1,24 @@
 package faultinject
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
-	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject/internal/spell"
 )
 
-// A grammar is the keys of one kind, in the order in which they print.
-type grammar struct {
-	// main keys print even at their defaults.
-	main, rest []key
-	// required keys have no default.
-	required bool
-	// defaults holds the kind's own fields.
-	defaults Fault
-}
-
-const quietNaN Value = 0x7fc00000
-
-var (
-	counters  = []key{nthKey, timesKey, pKey}
-	selectors = append([]key{phaseKey, pathKey, layerKey, requestKey, positionKey}, counters...)
-
-	grammars = map[Kind]grammar{
-		Fail:    {main: []key{errorKey}, rest: then(ranKey, residueKey), defaults: Fault{Error: "oom", Residue: "stale"}},
-		Stall:   {main: []key{forKey}, rest: selectors, defaults: Fault{For: Forever}},
-		Skip:    {rest: selectors},
-		Stub:    {main: []key{opKey}, rest: selectors, defaults: Fault{Op: device.Scan}},
-		Poison:  {main: []key{targetKey, valueKey}, rest: then(rowKey, lanesKey), defaults: Fault{Target: Logits, Value: quietNaN}},
-		Pick:    {main: []key{idKey}, rest: then(rowKey), defaults: Fault{ID: device.Sentinel}},
-		Alloc:   {main: []key{roleKey}, rest: selectors},
-		Memory:  {main: []key{limitKey}, rest: selectors, required: true},
-		KVLimit: {main: []key{tokensKey}, rest: selectors, required: true},
-		Panic:   {rest: selectors},
-		Wire:    {main: []key{modeKey, afterKey}, rest: append([]key{requestKey}, counters...), defaults: Fault{Mode: "reset"}},
-	}
-)
-
-// then is keys, and then the selectors.
-func then(keys ...key) []key { return append(keys, selectors...) }
-
-// Parse reads one fault. Letter case does not matter, and the first value of
-// each key is its default.
-//
-//	fail      error=oom|timeout|hang|page-fault|victim|ignored|not-permitted|interactivity|removed|internal
-//	          ran=0|N|N%  residue=stale|zero|junk
-//	stall     for=forever|DURATION
-//	skip
-//	stub      op=scan|argmax|receipt|matmul|attention|...
-//	poison    target=logits|hidden|kv|free-kv|weights  value=nan|inf|-inf|NUMBER
-//	          row=all|N  lanes=all|N|A..B
-//	pick      id=2147483647|N  row=all|N
-//	alloc     role=any|weights|kv|scratch|result
-//	memory    limit=SIZE
-//	kv-limit  tokens=N
-//	panic
-//	wire      mode=reset|eof|hang  after=0|N
-//
-// Selectors follow, of which wire takes only request, nth, times and p:
+// Parse reads one fault: a kind, and then key=value for each key that is not at
+// its default. Letter case does not matter. [Kind.Doc] gives a kind's own keys.
+// The selectors follow, of which a fault of replies takes only request, nth,
+// times and p:
 //
 //	phase=load|prefill|decode|verify  path=PATH  layer=N  request=N  position=N
-//	nth=1|N  times=1|N|forever  p=CHANCE
+//	kernel=GLOB  nth=1|N  times=1|N|forever  p=CHANCE
 //
-// With p, stub, memory or kv-limit, times defaults to forever.
+// With p, and for the kinds that are a lasting condition, times defaults to forever.
 func Parse(spec string) (Fault, error) {
 	f, err := parse(strings.Fields(strings.ToLower(spec)))
 	if err != nil {
@@ -90,9 +41,14 @@ func parse(words []string) (Fault, error) {
 		return Fault{}, errors.New("write KIND key=value ..., such as \"fail error=oom nth=5\"")
 	}
 	kind := Kind(words[0])
-	g, ok := grammars[kind]
+	g, ok := kinds[kind]
 	if !ok {
-		return Fault{}, spell.Unknown("kind", words[0], texts(slices.Sorted(maps.Keys(grammars))))
+		for _, meant := range Kinds() {
+			if pair := pairFor(words[0], kinds[meant].main); pair != "" {
+				return Fault{}, fmt.Errorf("unknown kind %.64q: did you mean \"%s %s\"?", words[0], meant, pair)
+			}
+		}
+		return Fault{}, spell.Unknown("kind", words[0], texts(Kinds()))
 	}
 	f := defaults(kind)
 	keys := slices.Concat(g.main, g.rest)
@@ -101,6 +57,8 @@ func parse(words []string) (Fault, error) {
 		name, value, _ := strings.Cut(word, "=")
 		i := slices.IndexFunc(keys, func(k key) bool { return k.name == name })
 		switch {
+		case i < 0 && pairFor(word, keys) != "":
+			return Fault{}, fmt.Errorf("unknown key %.64q: did you mean %q?", name, pairFor(word, keys))
 		case i < 0:
 			return Fault{}, spell.Unknown("key", name, names(keys))
 		case value == "":
@@ -122,23 +80,37 @@ func parse(words []string) (Fault, error) {
 	return f, nil
 }
 
+// pairFor is the key=value that a stray word stands for, or empty. A number or a
+// pattern would suit too many keys.
+func pairFor(word string, keys []key) string {
+	name, value, hasKey := strings.Cut(word, "=")
+	for _, k := range keys {
+		var f Fault
+		guessed := !hasKey && k.name != "kernel" && !strings.ContainsAny(word, "0123456789")
+		if (guessed && k.parse(&f, word) == nil) || (name == k.name && value != "" && k.parse(&f, value) == nil) {
+			return k.name + "=" + k.print(&f)
+		}
+	}
+	return ""
+}
+
 func defaults(kind Kind) Fault {
-	f := grammars[kind].defaults
+	f := kind.definition().defaults
 	f.Kind, f.Nth = kind, 1
 	f.Row, f.Layer, f.Request, f.Position = Any, Any, Any, Any
 	return f
 }
 
 func (f Fault) defaultTimes() int {
-	if f.P > 0 || f.Kind == Stub || f.Kind == Memory || f.Kind == KVLimit {
+	if f.P > 0 {
 		return Forever
 	}
-	return 1
+	return cmp.Or(f.Kind.definition().defaults.Times, 1)
 }
 
 // String is the one spelling of the fault, which [Parse] reads back as f.
 func (f Fault) String() string {
-	g := grammars[f.Kind]
+	g := f.Kind.definition()
 	words := []string{string(f.Kind)}
 	for _, k := range g.main {
 		words = append(words, k.name+"="+k.print(&f))

@@ -3,11 +3,48 @@ package faultinject
 import (
 	"hash/fnv"
 	"math/rand/v2"
+	"path"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/sputter/sputter/engine/device"
-	"github.com/sputter/sputter/faultinject/internal/witness"
 )
+
+// A Unit is a sort of thing that a fault can happen to.
+type Unit int
+
+// The units.
+const (
+	Command    Unit = iota // a command buffer, or a submission
+	Allocation             // of device memory
+	Reply                  // over HTTP
+)
+
+// A Site is one command buffer, allocation or reply. Leave out what is not known:
+// a fault that selects by it then does not match.
+type Site struct {
+	Unit Unit
+	// Work is what the site is for. A batch has several parts.
+	Work   []Work
+	Layers device.Range
+	// Kernels has a command buffer's function names and labels.
+	Kernels []string
+	// Role is an allocation's.
+	Role device.Role
+	// Memory is what the device would have to hold, if it checks that at this site.
+	Memory Size
+	// KVPositions is how many would be live if this allocation of KV were granted.
+	KVPositions int
+}
+
+// Work is some positions of one request.
+type Work struct {
+	Phase     device.Phase
+	Path      device.Path
+	Request   int // or [device.NoRequest]
+	Positions device.Range
+}
 
 // A Firing is a fault and how many times it has fired.
 type Firing struct {
@@ -15,32 +52,86 @@ type Firing struct {
 	Count int   `json:"count"`
 }
 
+// A Plan says which of its faults fire at each site that it is told of. It knows
+// no device: carrying them out is up to the caller. It is safe for concurrent use.
+type Plan struct {
+	mu     sync.Mutex
+	seed   uint64
+	armed  []*armed
+	lifted bool
+}
+
 // An armed fault counts its matches.
 type armed struct {
 	Fault
-	// bit is its place in the plan, and zero for a fault from [Device.Add].
-	bit            witness.Faults
-	added          bool
+	kind *kind
+	// index is its place in the plan, or -1 for a fault from [Device.Add].
+	index          int
 	seed           uint64
 	matches, fired int
 }
 
+// NewPlan arms faults. The seed decides which matches a fault with p fires on.
+func NewPlan(seed uint64, faults ...Fault) *Plan {
+	p := &Plan{seed: seed}
+	for i, f := range faults {
+		p.arm(f, i)
+	}
+	return p
+}
+
 // arm salts the seed with the fault itself, so that two faults with one p do not
 // fire together, and removing one from a plan does not move the other.
-func (d *Device) arm(f Fault) *armed {
-	a := &armed{Fault: f, seed: d.options.Seed}
+func (p *Plan) arm(f Fault, index int) *armed {
+	a := &armed{Fault: f, kind: f.Kind.definition(), index: index, seed: p.seed}
 	if f.P > 0 {
 		salt := fnv.New64a()
 		salt.Write([]byte(f.String()))
 		a.seed ^= salt.Sum64()
 	}
+	p.armed = append(p.armed, a)
 	return a
 }
 
-// match counts one match and reports whether the fault fires on it.
-func (a *armed) match() bool {
-	a.matches++
-	if a.spent() || a.matches < a.Nth {
+// Match counts a site as a match of each fault that selects it, and returns the
+// indexes of those faults and of the ones that fire. If can is not nil, it is
+// asked last whether the fault at an index can be carried out here.
+func (p *Plan) Match(site Site, can func(index int) bool) (matched, fired []int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, a := range p.armed {
+		if !p.lifted && a.selects(&site) && (can == nil || can(a.index)) {
+			if matched = append(matched, a.index); a.count() {
+				fired = append(fired, a.index)
+			}
+		}
+	}
+	return matched, fired
+}
+
+// Fired lists the faults in order, with how often each has fired.
+func (p *Plan) Fired() []Firing {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	fired := []Firing{}
+	for _, a := range p.armed {
+		if a.index >= 0 {
+			fired = append(fired, Firing{a.Fault, a.fired})
+		}
+	}
+	return fired
+}
+
+// Lift ends the plan: nothing matches afterwards.
+func (p *Plan) Lift() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.lifted = true
+}
+
+// count notes one match, and reports whether the fault fires on it.
+func (a *armed) count() bool {
+	if a.matches++; a.matches < a.Nth {
 		return false
 	}
 	if a.P > 0 && rand.New(rand.NewPCG(a.seed, uint64(a.matches))).Float64() >= a.P {
@@ -52,112 +143,55 @@ func (a *armed) match() bool {
 
 func (a *armed) spent() bool { return a.Times != Forever && a.fired >= a.Times }
 
-// SetPlan lifts the plan and arms faults in its place, with their counts at
-// zero. It applies to command buffers started after it returns.
-func (d *Device) SetPlan(faults ...Fault) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.disarm(func(a *armed) bool { return !a.added })
-	for i, f := range faults {
-		a := d.arm(f)
-		a.bit = witness.Fault(i)
-		d.armed = append(d.armed, a)
+// selects reports whether the fault may yet fire, and its keys allow a site.
+func (a *armed) selects(s *Site) bool {
+	switch {
+	case a.spent() || !a.selectsAny(s.Work):
+		return false
+	case a.Layer != Any && !within(a.Layer, s.Layers):
+		return false
+	case a.Kernel != "" && !slices.ContainsFunc(s.Kernels, a.selectsKernel):
+		return false
+	case a.kind.selects != nil:
+		return a.kind.selects(&a.Fault, s)
+	default:
+		return a.kind.unit == s.Unit
 	}
 }
 
-// Lift ends the plan: its stalled command buffers end in error, and its poisoned
-// weights are dropped.
-func (d *Device) Lift() { d.SetPlan() }
-
-// Add arms one fault beside the plan, until remove is called. [Device.SetPlan]
-// leaves it alone, and [Device.Fired] leaves it out: remove returns its count.
-func (d *Device) Add(f Fault) (remove func() (fired int)) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	added := d.arm(f)
-	added.added = true
-	d.armed = append(d.armed, added)
-	return func() int {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.disarm(func(a *armed) bool { return a == added })
-		return added.fired
+func (f *Fault) selectsAny(parts []Work) bool {
+	if len(parts) == 0 {
+		return f.selectsWork(Work{Request: device.NoRequest})
 	}
-}
-
-func (d *Device) disarm(doomed func(*armed) bool) {
-	d.armed = slices.DeleteFunc(d.armed, doomed)
-	d.restoreWeights(doomed)
-	d.abortStalls(doomed)
-}
-
-// Fired lists the plan in order, with how often each fault has fired.
-func (d *Device) Fired() []Firing {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	fired := []Firing{}
-	for _, a := range d.armed {
-		if !a.added {
-			fired = append(fired, Firing{a.Fault, a.fired})
+	for _, part := range parts {
+		if f.selectsWork(part) {
+			return true
 		}
 	}
-	return fired
+	return false
 }
 
-// Wire counts one reply to a request as a match of each [Wire] fault, and
-// returns the first that fires. The device itself ignores these faults:
-// breaking the connection is up to the caller.
-func (d *Device) Wire(request int) (f Fault, fires bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, a := range d.armed {
-		if a.Kind == Wire && allows(a.Request, request) && a.match() {
-			d.witness.Touch(request, a.bit)
-			if !fires {
-				f, fires = a.Fault, true
-			}
-		}
+// selectsWork reports whether the fault's phase, path, request and position allow
+// some of w.
+func (f *Fault) selectsWork(w Work) bool {
+	switch {
+	case f.Path != "" && f.Path != w.Path, !allows(f.Request, w.Request), f.Position != Any && !within(f.Position, w.Positions):
+		return false
+	case f.Phase == "":
+		return w.Phase != device.PhaseLoad
+	default:
+		return w.Phase == f.Phase || (f.Phase == device.PhaseDecode && w.Phase == device.PhaseVerify)
 	}
-	return f, fires
+}
+
+// A slash is nothing special in a label, and path.Match's * would stop at one.
+var slashes = strings.NewReplacer("/", "\x00")
+
+func (f *Fault) selectsKernel(name string) bool {
+	matches, _ := path.Match(slashes.Replace(strings.ToLower(f.Kernel)), slashes.Replace(strings.ToLower(name)))
+	return matches
 }
 
 func allows(selector, n int) bool { return selector == Any || selector == n }
 
-func (f *Fault) selectsWork(phase device.Phase, path device.Path) bool {
-	if f.Path != "" && f.Path != path {
-		return false
-	}
-	switch f.Phase {
-	case "":
-		return phase != device.PhaseLoad
-	case device.PhaseDecode:
-		return phase == device.PhaseDecode || phase == device.PhaseVerify
-	default:
-		return phase == f.Phase
-	}
-}
-
-// selectsLabel reports whether f is a fault of command buffers, and one with
-// this label may match.
-func (f *Fault) selectsLabel(label *device.Label) bool {
-	if f.Kind == Alloc || f.Kind == KVLimit || f.Kind == Wire || !f.selectsWork(label.Phase, label.Path) {
-		return false
-	}
-	if f.Request == Any && f.Position == Any {
-		return true
-	}
-	return slices.ContainsFunc(label.Spans, f.selectsSpan)
-}
-
-func (f *Fault) selectsSpan(s device.Span) bool {
-	return allows(f.Request, s.Request) && f.selectsPosition(device.Range{From: s.Pos, To: s.Pos + s.Rows})
-}
-
-func (f *Fault) selectsPosition(r device.Range) bool {
-	return f.Position == Any || (r.From <= f.Position && f.Position < r.To)
-}
-
-func (f *Fault) selectsBuffer(spec *device.BufferSpec) bool {
-	return f.selectsWork(spec.Phase, spec.Path) && allows(f.Layer, spec.Layer) &&
-		allows(f.Request, spec.Owner.Request) && f.selectsPosition(spec.Positions)
-}
+func within(n int, r device.Range) bool { return r.From <= n && n < r.To }

@@ -49,7 +49,7 @@ func (c *command) spoilWeights(a *armed) {
 func (c *command) touchSpoiled() {
 	for _, s := range c.device.spoiled {
 		if c.has(func(op *device.Op) bool { return op.Arg.Buffer == s.weights }) {
-			c.touchSpans(s.by.bit)
+			c.touchSpans(s.by.bit())
 		}
 	}
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/faultinject/internal/search"
 	"github.com/sputter/sputter/faultinject/internal/spell"
 )
 
@@ -200,27 +201,28 @@ func withFaults(s *harness.Scenario, faults []faultinject.Fault) *harness.Scenar
 // checkKinds refuses a misspelt kind, which would only leave cases out.
 func (e *Explorer) checkKinds() error {
 	var names []string
-	for _, kind := range slices.Compact(slices.Clone(kinds)) {
+	for _, kind := range faultinject.Kinds() {
 		names = append(names, string(kind))
 	}
 	for _, kind := range e.Kinds {
-		if !slices.Contains(kinds, kind) {
+		if !slices.Contains(names, string(kind)) {
 			return spell.Unknown("kind", string(kind), names)
 		}
 	}
 	return nil
 }
 
-func (e *Explorer) describe(ctx context.Context, model string) (engine.Info, error) {
+func (e *Explorer) describe(ctx context.Context, model string) (search.Subject, error) {
 	file, err := engine.Open(ctx, model, e.Runner.Progress)
 	if err != nil {
-		return engine.Info{}, err
+		return search.Subject{}, err
 	}
 	defer file.Close()
-	return file.Info(), nil
+	info := file.Info()
+	return search.Subject{Vocabulary: info.Vocabulary, Width: info.Width, Layers: info.Layers}, nil
 }
 
 // wants reports whether a fault is one that the explorer was asked to try.
-func (e *Explorer) wants(f faultinject.Fault, model engine.Info) bool {
+func (e *Explorer) wants(f faultinject.Fault, model search.Subject) bool {
 	return (len(e.Kinds) == 0 || slices.Contains(e.Kinds, f.Kind)) && (e.Silent || !f.Silent(model.Vocabulary))
 }

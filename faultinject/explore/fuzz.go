@@ -13,6 +13,7 @@ import (
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/faultinject/internal/search"
 )
 
 const (
@@ -35,13 +36,13 @@ func (e *Explorer) Fuzz(ctx context.Context, seed uint64, runs int, fixed harnes
 	if p, ok := e.Target.(program); ok {
 		return e.fuzzProgram(ctx, p, seed, runs, fixed)
 	}
-	measure := sync.OnceValues(func() (subject, error) { return e.measure(ctx, fixed) })
+	measure := sync.OnceValues(func() (search.Subject, error) { return e.measure(ctx, fixed) })
 	return e.cases(ctx, runs, func(ctx context.Context, number int) (Case, error) {
 		model, err := measure()
 		if err != nil {
 			return Case{}, err
 		}
-		d := &dice{Rand: rand.New(rand.NewPCG(seed, uint64(number))), model: model}
+		d := &dice{Dice: search.Dice{Rand: rand.New(rand.NewPCG(seed, uint64(number)))}, model: model}
 		name := fmt.Sprintf("fuzz-%d-%d", seed, number)
 		w, err := e.drawWorkload(ctx, d, name, fixed)
 		if err != nil {
@@ -53,34 +54,27 @@ func (e *Explorer) Fuzz(ctx context.Context, seed uint64, runs int, fixed harnes
 	})
 }
 
-// A subject is what the dice need to know of the model.
-type subject struct {
-	engine.Info
-	// weights is their size in bytes, or 0 if the target does not show it.
-	weights int
-}
-
-func (e *Explorer) measure(ctx context.Context, fixed harness.Settings) (subject, error) {
+// measure describes the model, with the size of its weights if the target shows it.
+func (e *Explorer) measure(ctx context.Context, fixed harness.Settings) (search.Subject, error) {
 	if err := e.checkKinds(); err != nil {
-		return subject{}, err
+		return search.Subject{}, err
 	}
-	info, err := e.describe(ctx, fixed.Model)
+	model, err := e.describe(ctx, fixed.Model)
 	if err != nil {
-		return subject{}, err
+		return search.Subject{}, err
 	}
 	fixed.DefaultCtx = device.PagePositions // RoPE tables count as weights
 	w, err := e.record(ctx, &harness.Scenario{Name: "fuzz", Engine: fixed, Requests: []harness.Request{{PromptTokens: 2, MaxTokens: 1}}})
 	if err != nil {
-		return subject{}, err
+		return search.Subject{}, err
 	}
 	c, err := w.run(ctx)
 	if err != nil {
-		return subject{}, err
+		return search.Subject{}, err
 	}
-	model := subject{Info: info}
 	for _, event := range c.Result.Trace {
 		if event.Kind == harness.EventAlloc && event.Role == device.RoleWeights {
-			model.weights += event.Size
+			model.Weights += event.Size
 		}
 	}
 	return model, nil
@@ -138,7 +132,7 @@ func (e *Explorer) attack(ctx context.Context, d *dice, w *workload) (Case, erro
 func (e *Explorer) drawFault(d *dice, w *workload, plan []faultinject.Fault) (faultinject.Fault, bool) {
 	for range maxFaultDraws {
 		f := d.fault(w.scenario)
-		if e.wants(f, d.model.Info) && w.skip(append(slices.Clip(plan), f)...) == "" {
+		if e.wants(f, d.model) && w.skip(append(slices.Clip(plan), f)...) == "" {
 			return f, true
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/faultinject/internal/search"
 )
 
 // A program is a target from package program. It has no decode paths, KV modes,
@@ -117,7 +118,7 @@ func (e *Explorer) fuzzProgram(ctx context.Context, p program, seed uint64, runs
 		if err := e.checkKinds(); err != nil {
 			return Case{}, err
 		}
-		d := &dice{Rand: rand.New(rand.NewPCG(seed, uint64(number)))}
+		d := &dice{Dice: search.Dice{Rand: rand.New(rand.NewPCG(seed, uint64(number)))}}
 		c, err := e.attackProgram(ctx, p, d, fmt.Sprintf("fuzz-%d-%d", seed, number), fixed)
 		c.Number = number
 		return c, err
@@ -129,7 +130,7 @@ func (e *Explorer) fuzzProgram(ctx context.Context, p program, seed uint64, runs
 func (e *Explorer) attackProgram(ctx context.Context, p program, d *dice, name string, fixed harness.Settings) (Case, error) {
 	request := harness.Request{Prompt: "The lighthouse keeper"}
 	prompt, maxTokens := p.Takes()
-	if prompt && d.oneIn(2) {
+	if prompt && d.OneIn(2) {
 		request.Prompt = strings.TrimSpace(strings.Join(phrases, ""))
 	}
 	if maxTokens {

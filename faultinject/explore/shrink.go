@@ -176,8 +176,6 @@ func plainer(f faultinject.Fault) []faultinject.Fault {
 	edit(func(f *faultinject.Fault) { f.Layer = faultinject.Any })
 	edit(func(f *faultinject.Fault) { f.Phase = "" })
 	edit(func(f *faultinject.Fault) { f.Ran, f.RanPercent = 0, false })
-	if f.Kind == faultinject.Poison || f.Kind == faultinject.Pick {
-		edit(func(f *faultinject.Fault) { f.Row = faultinject.Any })
-	}
+	edit(func(f *faultinject.Fault) { f.Row = faultinject.Any })
 	return list
 }

@@ -90,36 +90,17 @@ func (w *workload) count(ctx context.Context, s spot) ([]spot, error) {
 			misses = s.nth
 		}
 	}
+	counted := [...]string{faultinject.Command: "match", faultinject.Allocation: "allocation", faultinject.Reply: "reply"}[s.unit()]
 	found := make([]spot, fires)
 	for i := range found {
-		s.nth, s.site = i+1, Site{s.phase, strings.TrimSpace(fmt.Sprintf("%s %s %d", s.phase, s.counted(), i+1))}
+		s.nth, s.site = i+1, Site{s.phase, strings.TrimSpace(fmt.Sprintf("%s %s %d", s.phase, counted, i+1))}
 		found[i] = s
 		found[i].order += i
 	}
 	return found, nil
 }
 
-// A unit is what a fault's nth counts.
-type unit int
-
-const (
-	commands unit = iota
-	allocations
-	replies
-)
-
-func (u unit) String() string { return [...]string{"match", "allocation", "reply"}[u] }
-
-func (s *spot) counted() unit {
-	switch s.variants[0].Kind {
-	case faultinject.Wire:
-		return replies
-	case faultinject.Alloc, faultinject.KVLimit:
-		return allocations
-	default:
-		return commands
-	}
-}
+func (s *spot) unit() faultinject.Unit { return s.variants[0].Kind.Unit() }
 
 func siteOf(e harness.Event) Site {
 	phase := e.Label.Phase

@@ -7,10 +7,10 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/faultinject/internal/search"
 )
 
 // Depth is how many variants of a fault, such as the errors of fail, a sweep
@@ -52,7 +52,7 @@ func (e *Explorer) Plan(ctx context.Context, depth Depth, workloads ...*harness.
 		return nil, err
 	}
 	var all []*harness.Scenario
-	models := map[string]engine.Info{}
+	models := map[string]search.Subject{}
 	p, isProgram := e.Target.(program)
 	for _, s := range workloads {
 		if isProgram {
@@ -119,7 +119,7 @@ func (s *Sweep) Run(ctx context.Context) iter.Seq2[Case, error] {
 }
 
 // planOne plans one configuration, which is the turn-th of the sweep.
-func (e *Explorer) planOne(ctx context.Context, s *harness.Scenario, model engine.Info, depth Depth, turn int) (*Sweep, error) {
+func (e *Explorer) planOne(ctx context.Context, s *harness.Scenario, model search.Subject, depth Depth, turn int) (*Sweep, error) {
 	w, err := e.record(ctx, s)
 	if err != nil {
 		return nil, err
@@ -152,8 +152,9 @@ func (e *Explorer) planOne(ctx context.Context, s *harness.Scenario, model engin
 
 // expressible is the wanted effects, in the variants that the target can express,
 // and its reason for each effect of which it can express none.
-func (e *Explorer) expressible(w *workload, model engine.Info) (kept []effect, omitted []string) {
-	for _, effect := range effects(model, w.scenario.Engine.GPUTimeout) {
+func (e *Explorer) expressible(w *workload, model search.Subject) (kept []effect, omitted []string) {
+	model.Deadline = w.scenario.Engine.GPUTimeout
+	for _, effect := range effects(model) {
 		reason := ""
 		effect.variants = slices.DeleteFunc(effect.variants, func(f faultinject.Fault) bool {
 			if !e.wants(f, model) {
@@ -184,7 +185,7 @@ func (w *workload) spots(ctx context.Context, effects []effect, layers int) ([]s
 	var probed, counted []spot
 	for _, effect := range effects {
 		switch {
-		case effect.variants[0].Kind == faultinject.Wire:
+		case effect.variants[0].Kind.Unit() == faultinject.Reply:
 			counted = append(counted, spot{narrowed: effect.unnarrowed()})
 		case traced(trace):
 			for _, part := range effect.narrow(rows, layers) {
@@ -210,6 +211,6 @@ func (w *workload) spots(ctx context.Context, effects []effect, layers int) ([]s
 		}
 		spots = append(spots, found...)
 	}
-	slices.SortStableFunc(spots, func(a, b spot) int { return cmp.Or(cmp.Compare(a.counted(), b.counted()), a.order-b.order) })
+	slices.SortStableFunc(spots, func(a, b spot) int { return cmp.Or(cmp.Compare(a.unit(), b.unit()), a.order-b.order) })
 	return spots, nil
 }

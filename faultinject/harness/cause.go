@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/sputter/sputter/engine"
-	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/internal/witness"
 )
@@ -25,20 +24,20 @@ func (o *oracle) wrongCause(request *Request, got *Reply, touched witness.Faults
 	case got.Error == nil || o.settingsCallFor(got):
 		return ""
 	}
-	var called []engine.Code
+	var called []string
 	for _, i := range touched.Indexes() {
 		f := o.scenario.Faults[i]
 		if f.Harmless(o.scenario.Engine.GPUTimeout) {
 			continue
 		}
 		// A foreign engine has its own codes, and a broken connection has none.
-		if o.witness == nil || f.Kind == faultinject.Wire {
+		if o.witness == nil || len(f.Codes()) == 0 {
 			return ""
 		}
-		called = append(called, codesFor(f)...)
+		called = append(called, f.Codes()...)
 	}
 	switch {
-	case slices.Contains(called, got.Error.Code):
+	case slices.Contains(called, string(got.Error.Code)):
 		return ""
 	case len(called) == 0:
 		return fmt.Sprintf("it ended in %s, and no fault that touched it calls for an error: %s", got.Error.Code, got.Error.Message)
@@ -58,35 +57,6 @@ func (o *oracle) settingsCallFor(got *Reply) bool {
 	default:
 		return false
 	}
-}
-
-// codesFor is the errors that a fault which is not harmless may end a request in.
-func codesFor(f faultinject.Fault) []engine.Code {
-	code := engine.ErrCommandBuffer
-	switch f.Kind {
-	case faultinject.Fail:
-		if f.Error == "oom" {
-			code = engine.ErrOutOfMemory
-		}
-	case faultinject.Alloc, faultinject.Memory:
-		code = engine.ErrOutOfMemory
-	case faultinject.KVLimit:
-		code = engine.ErrKVExhausted
-	case faultinject.Stall:
-		code = engine.ErrTimeout
-	case faultinject.Panic:
-		code = engine.ErrInternal
-	case faultinject.Poison, faultinject.Pick:
-		code = engine.ErrNonfinite
-	case faultinject.Stub:
-		if f.Op == device.Argmax {
-			code = engine.ErrNonfinite
-		} else if f.Op != device.Receipt {
-			// What a missing kernel leaves in memory is undefined.
-			return []engine.Code{engine.ErrNonfinite, engine.ErrCommandBuffer}
-		}
-	}
-	return []engine.Code{code}
 }
 
 // breaksLoad reports whether a load that checks its warm-up pass must notice f.

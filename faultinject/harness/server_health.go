@@ -64,7 +64,7 @@ func (s *serverInstance) judgeHealthAfterLift(ctx context.Context) error {
 // may leave a row clean.
 func (s *serverInstance) failsProbe(f faultinject.Fault) bool {
 	switch {
-	case f.Kind == faultinject.Alloc || f.Kind == faultinject.KVLimit:
+	case f.Kind.Unit() == faultinject.Allocation:
 		return false
 	case f.Target == faultinject.Weights && math.IsInf(float64(f.Value.Float32()), 0):
 		return false

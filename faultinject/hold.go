@@ -45,7 +45,7 @@ func (d *Device) holdBack(c *command, stall *armed) bool {
 		h.causes |= blocker.hold.causes
 	}
 	if stall != nil {
-		h.causes |= stall.bit
+		h.causes |= stall.bit()
 		if stall.For != Forever && !d.options.VirtualTime {
 			h.timer = time.AfterFunc(stall.For, func() { d.endStall(h) })
 		}

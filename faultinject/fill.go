@@ -9,27 +9,38 @@ type fill struct {
 	op      device.Op
 	by      *armed
 	request int
+	// span is the index of the label's span that it is for.
+	span int
 }
 
-// appendFills adds the fills of a [Poison] or [Pick] fault.
-func (c *command) appendFills(a *armed) {
-	first := 0
-	for _, span := range c.label.Spans {
-		if rows := a.rowsOf(span, first); rows.Len() > 0 {
-			c.appendRowFills(fill{by: a, request: span.Request}, rows)
-		}
+// appendFills shows add each dispatch that works on rows which a selects, with a
+// fill that would run just before it, and those rows counted from its first. It
+// reports whether add appended any fill.
+func (c *command) appendFills(a *armed, add func(f fill, op *device.Op, rows device.Range)) bool {
+	kept, first := len(c.fills), 0
+	for k, span := range c.label.Spans {
+		rows := a.rowsOf(c.work[k], first)
 		first += span.Rows
+		for i := 0; i < len(c.ops) && rows.Len() > 0; i++ {
+			op := &c.ops[i]
+			hit := overlap(device.Range{From: rows.From - op.Row, To: rows.To - op.Row}, device.Range{To: op.Src.Rows})
+			if hit.Len() > 0 {
+				write := device.Op{Layer: op.Layer, Row: op.Row + hit.From, Value: a.Value.Float32(), Word: int32(a.ID)}
+				add(fill{before: i, op: write, by: a, request: span.Request, span: k}, op, hit)
+			}
+		}
 	}
+	return len(c.fills) > kept
 }
 
-// rowsOf is the rows that f hits in a span that starts at row first.
-func (f *Fault) rowsOf(span device.Span, first int) device.Range {
-	if !f.selectsSpan(span) {
+// rowsOf is the rows that f hits in some work that starts at row first.
+func (f *Fault) rowsOf(w Work, first int) device.Range {
+	if !f.selectsWork(w) {
 		return device.Range{}
 	}
-	rows := device.Range{From: first, To: first + span.Rows}
+	rows := device.Range{From: first, To: first + w.Positions.Len()}
 	if f.Position != Any {
-		rows = overlap(rows, only(first+f.Position-span.Pos))
+		rows = overlap(rows, only(first+f.Position-w.Positions.From))
 	}
 	if f.Row != Any {
 		rows = overlap(rows, only(f.Row))
@@ -37,29 +48,10 @@ func (f *Fault) rowsOf(span device.Span, first int) device.Range {
 	return rows
 }
 
-// appendRowFills adds the fills for some rows of the label, all of one span.
-func (c *command) appendRowFills(f fill, rows device.Range) {
-	a := f.by
-	layer := a.Layer
-	for i := range c.ops {
-		op := &c.ops[i]
-		// hit counts from the op's first row.
-		hit := overlap(device.Range{From: rows.From - op.Row, To: rows.To - op.Row}, device.Range{To: op.Src.Rows})
-		if hit.Len() == 0 {
-			continue
-		}
-		f.before, f.op = i, device.Op{Layer: op.Layer, Row: op.Row + hit.From, Value: a.Value.Float32(), Word: int32(a.ID)}
-		switch {
-		case a.Kind == Pick && op.Kind == device.Argmax, a.Target == Logits && writesLogits(op):
-			f.before++
-			c.fillView(f, op.Dst.Slice(hit.From, hit.Len()))
-		case a.Target == Hidden && c.entersLayer(i) && allows(layer, op.Layer):
-			layer = op.Layer
-			c.fillView(f, op.Src.Slice(hit.From, hit.Len()))
-		case (a.Target == KV || a.Target == FreeKV) && op.Kind == device.Attention && allows(a.Layer, op.Layer):
-			c.fillKV(f, op, a.positionsOf(op, hit))
-		}
-	}
+// fillOutput overwrites some rows of what a dispatch wrote, just after it.
+func (c *command) fillOutput(f fill, op *device.Op, rows device.Range) {
+	f.before++
+	c.fillView(f, op.Dst.Slice(rows.From, rows.Len()))
 }
 
 func writesLogits(op *device.Op) bool {
@@ -70,19 +62,6 @@ func writesLogits(op *device.Op) bool {
 func (c *command) entersLayer(i int) bool {
 	op := &c.ops[i]
 	return op.Kind == device.Norm && op.Layer != device.NoLayer && (i == 0 || c.ops[i-1].Layer != op.Layer)
-}
-
-// positionsOf is the KV positions that f overwrites for some rows of an op.
-func (f *Fault) positionsOf(attention *device.Op, rows device.Range) device.Range {
-	end := attention.Pos + attention.Src.Rows
-	switch {
-	case f.Target == FreeKV:
-		return device.Range{From: end, To: attention.PageRange().To * device.PagePositions}
-	case f.Row == Any && f.Position == Any:
-		return device.Range{To: end}
-	default:
-		return device.Range{From: attention.Pos + rows.From, To: attention.Pos + rows.To}
-	}
 }
 
 func (c *command) fillView(f fill, view device.View) {

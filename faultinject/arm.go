@@ -1,0 +1,75 @@
+package faultinject
+
+import (
+	"slices"
+
+	"github.com/sputter/sputter/faultinject/internal/witness"
+)
+
+// SetPlan lifts the plan and arms faults in its place, with their counts at
+// zero. It applies to command buffers started after it returns.
+func (d *Device) SetPlan(faults ...Fault) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.disarm(func(a *armed) bool { return a.index >= 0 })
+	for i, f := range faults {
+		d.plan.arm(f, i)
+	}
+}
+
+// Lift ends the plan: its stalled command buffers end in error, and its poisoned
+// weights are dropped.
+func (d *Device) Lift() { d.SetPlan() }
+
+// Add arms one fault beside the plan, until remove is called. [Device.SetPlan]
+// leaves it alone, and [Device.Fired] leaves it out: remove returns its count.
+func (d *Device) Add(f Fault) (remove func() (fired int)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	added := d.plan.arm(f, -1)
+	return func() int {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.disarm(func(a *armed) bool { return a == added })
+		return added.fired
+	}
+}
+
+func (d *Device) disarm(doomed func(*armed) bool) {
+	d.plan.armed = slices.DeleteFunc(d.plan.armed, doomed)
+	d.restoreWeights(doomed)
+	d.abortStalls(doomed)
+}
+
+// Fired lists the plan in order, with how often each fault has fired.
+func (d *Device) Fired() []Firing {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.plan.Fired()
+}
+
+// Wire counts one reply to a request as a match of each [Wire] fault, and
+// returns the first that fires. The device itself ignores these faults:
+// breaking the connection is up to the caller.
+func (d *Device) Wire(request int) (f Fault, fires bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	site := &Site{Unit: Reply, Work: []Work{{Request: request}}}
+	for _, a := range d.plan.armed {
+		if a.selects(site) && a.count() {
+			d.witness.Touch(request, a.bit())
+			if !fires {
+				f, fires = a.Fault, true
+			}
+		}
+	}
+	return f, fires
+}
+
+// bit is the fault as the witness knows it.
+func (a *armed) bit() witness.Faults {
+	if a.index < 0 {
+		return 0
+	}
+	return witness.Fault(a.index)
+}
