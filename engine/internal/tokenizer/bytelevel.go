@@ -97,16 +97,15 @@ func (s *byteLevel) encodeWord(ids []int32, word string, m *merger) []int32 {
 			return append(ids, id)
 		}
 	}
-	m.reset()
-	for i := range len(word) {
-		if id := s.bytes[word[i]]; id != none {
-			m.add(id, i, i+1)
+	return inWindows(ids, word, m.window, func(piece string) []symbol {
+		m.reset()
+		for i := range len(piece) {
+			if id := s.bytes[piece[i]]; id != none {
+				m.add(id, i, i+1)
+			}
 		}
-	}
-	for _, symbol := range m.merge(s.join) {
-		ids = append(ids, symbol.id)
-	}
-	return ids
+		return m.merge(s.join)
+	}, func(ids []int32, _ string, merged symbol) []int32 { return append(ids, merged.id) })
 }
 
 func (s *byteLevel) join(left, right symbol) (int32, float32) {

@@ -1,11 +1,15 @@
 package tokenizer
 
+import "slices"
+
 // merger is the loop that both schemes share: join the best pair of neighbours,
 // the leftmost of equals, until no pair joins. Rescanning for the best pair would
 // be quadratic in a long word, so candidates wait in a heap.
 type merger struct {
 	symbols []symbol
 	heap    []candidate
+	// window is the size for [inWindows]. An eighth of it holds a whole character.
+	window int
 }
 
 // symbol is a token in the making, in a doubly linked list.
@@ -30,6 +34,44 @@ func (m *merger) reset() { m.symbols = m.symbols[:0] }
 func (m *merger) add(id int32, start, end int) {
 	i := len(m.symbols)
 	m.symbols = append(m.symbols, symbol{id, start, end, i - 1, i + 1})
+}
+
+// maxWindow is the most bytes of a word that are merged at once, since a symbol and its
+// candidates take some fifty times the memory of their text.
+const maxWindow = 1 << 14
+
+// inWindows appends the ids of a word of any length. merge gives the symbols of a
+// piece of it, and emit appends the ids of one of those.
+//
+// Tokens are a word's encoding if each two neighbours are the encoding of their own
+// text. So windows that overlap by one token, and agree on it, give the same ids as
+// the whole word would. If two disagree, it starts again with longer ones.
+func inWindows(ids []int32, word string, size int, merge func(string) []symbol, emit func([]int32, string, symbol) []int32) []int32 {
+	before, rest, shared := len(ids), word, 0
+	for {
+		piece := rest[:min(len(rest), size)]
+		symbols, last := merge(piece), len(rest) <= size
+		keep := len(symbols)
+		if !last {
+			// What follows the piece is likeliest to change the tokens near its end.
+			keep = slices.IndexFunc(symbols, func(s symbol) bool { return s.end > size-size/8 })
+		}
+		if !last && keep < 1 || shared > 0 && symbols[0].end != shared {
+			ids, rest, shared, size = ids[:before], word, 0, 2*size
+			continue
+		}
+		for _, s := range symbols[:keep] {
+			ids = emit(ids, piece, s)
+		}
+		if last {
+			return ids
+		}
+		next := symbols[keep]
+		if shared == 0 { // one allocation, if the rest is like the start
+			ids = slices.Grow(ids, (len(ids)-before)*(len(word)/next.start+1))
+		}
+		rest, shared = rest[next.start:], next.end-next.start
+	}
 }
 
 // merge returns what is left of the symbols added since reset.

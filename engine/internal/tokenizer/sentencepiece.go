@@ -49,27 +49,31 @@ func (s *sentencePiece) encode(ids []int32, text string, m *merger) []int32 {
 		text = " " + text
 	}
 	text = strings.ReplaceAll(text, " ", visibleSpace)
+	return inWindows(ids, text, m.window, func(piece string) []symbol { return s.merge(piece, m) }, s.emit)
+}
+
+func (s *sentencePiece) merge(text string, m *merger) []symbol {
 	m.reset()
 	for i := 0; i < len(text); {
 		_, size := utf8.DecodeRuneInString(text[i:])
 		m.add(s.ordinary(text[i:i+size]), i, i+size)
 		i += size
 	}
-	merged := m.merge(func(left, right symbol) (int32, float32) {
+	return m.merge(func(left, right symbol) (int32, float32) {
 		if id := s.ordinary(text[left.start:right.end]); id != none {
 			return id, -s.scores[id]
 		}
 		return none, 0
 	})
-	for _, symbol := range merged {
-		if symbol.id != none {
-			ids = append(ids, symbol.id)
-			continue
-		}
-		for _, b := range []byte(text[symbol.start:symbol.end]) {
-			if !s.drops(b) {
-				ids = append(ids, s.bytes[b])
-			}
+}
+
+func (s *sentencePiece) emit(ids []int32, text string, merged symbol) []int32 {
+	if merged.id != none {
+		return append(ids, merged.id)
+	}
+	for _, b := range []byte(text[merged.start:merged.end]) {
+		if !s.drops(b) {
+			ids = append(ids, s.bytes[b])
 		}
 	}
 	return ids

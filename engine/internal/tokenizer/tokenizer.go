@@ -223,7 +223,7 @@ func (t *Tokenizer) Encode(text string, special bool) []int32 {
 // only at a byte offset for which special returns true.
 func (t *Tokenizer) EncodeFunc(text string, special func(offset int) bool) []int32 {
 	ids := make([]int32, 0, len(text)/3+1)
-	var m merger
+	m := merger{window: maxWindow}
 	start := 0
 	for i := 0; i < len(text); {
 		if !t.added.starts[text[i]] {

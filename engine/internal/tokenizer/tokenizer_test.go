@@ -3,6 +3,7 @@ package tokenizer_test
 import (
 	"bytes"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -100,6 +101,31 @@ func TestLongRuns(t *testing.T) {
 			text := strings.Repeat(unit, 100_000)
 			if got := tok.Decode(tok.Encode(text, true)); !strings.HasSuffix(got, text) {
 				t.Errorf("%s: a run of %q comes back as %d bytes", name, unit, len(got))
+			}
+		}
+	}
+}
+
+func TestWindowsGiveTheIDsOfTheWholeWord(t *testing.T) {
+	// Here a "b" after a run of "a" changes how all of the run is paired.
+	tokens, merges := []string{"a", "b"}, []string{}
+	for tail := "b"; len(tail) < 20; tail = "a" + tail {
+		tokens, merges = append(tokens, "a"+tail), append(merges, "a "+tail)
+	}
+	farReaching := must[*tokenizer.Tokenizer](t)(small(t, map[string]any{
+		"tokens": append(tokens, "aa"), "token_type": slices.Repeat([]int32{1}, len(tokens)+1), "merges": append(merges, "a a"),
+	}))
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, tok := range []*tokenizer.Tokenizer{farReaching, load(t, "gpt-2"), load(t, "llama-bpe"), load(t, "sentencepiece")} {
+		for _, units := range [][]string{{"a", "a", "a", "b"}, {"the", "in", "e", "r", "light", "z"}, {" ", "!", "-"}, {"灯", "é", "🦀", "the"}} {
+			for range 50 {
+				var text string
+				for len(text) < 500 {
+					text += strings.Repeat(units[random.IntN(len(units))], 1+random.IntN(1<<random.IntN(5)))
+				}
+				if got, want := tok.EncodeInWindows(text, 32), tok.EncodeInWindows(text, len(text)*4); !slices.Equal(got, want) {
+					t.Fatalf("%q gives %v, want %v", text, got, want)
+				}
 			}
 		}
 	}
