@@ -20,7 +20,7 @@ var update = flag.Bool("update", false, "rewrite the expected output in the tran
 
 func TestTranscripts(t *testing.T) {
 	bin := t.TempDir()
-	install := exec.Command("go", "install", "../cmd/...")
+	install := exec.Command("go", "install", "../cmd/...", "../faultinject/program/testdata/toy")
 	install.Env = append(os.Environ(), "GOBIN="+bin)
 	if out, err := install.CombinedOutput(); err != nil {
 		t.Fatalf("go install: %v\n%s", err, out)
@@ -28,6 +28,10 @@ func TestTranscripts(t *testing.T) {
 	goEnv := goEnvironment(t)
 
 	releasedDir, err := filepath.Abs(released)
+	if err != nil {
+		t.Fatal(err)
+	}
+	examples, err := filepath.Abs("../examples")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,6 +56,7 @@ func TestTranscripts(t *testing.T) {
 					env.Setenv("PATH", bin+string(os.PathListSeparator)+env.Getenv("PATH"))
 					env.Setenv("SPUTTER_CACHE", filepath.Join(env.WorkDir, ".cache"))
 					env.Setenv("RELEASED", releasedDir)
+					env.Setenv("EXAMPLES", examples)
 					return nil
 				},
 			})

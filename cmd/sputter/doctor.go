@@ -5,6 +5,7 @@ import (
 
 	"github.com/sputter/sputter/cmd/sputter/internal/doctor"
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/faultinject/program"
 )
 
 type doctorCommand struct {
@@ -12,7 +13,7 @@ type doctorCommand struct {
 }
 
 func (*doctorCommand) Help() string {
-	return `Runs the built-in model on each device, and compares it with the scalar reference. Paste the output into a bug report. It exits with 1 if a device fails; one that this machine lacks is no failure.
+	return `Runs the built-in model on each device, and compares it with the scalar reference. It also says through which APIs faults can enter another program. Paste the output into a bug report. It exits with 1 if a device fails; one that this machine lacks is no failure.
 
 Examples:
 
@@ -28,6 +29,7 @@ func (d *doctorCommand) Run(c *console) error {
 	if err != nil {
 		return err
 	}
+	report.AddInterposers(program.APIs(c.ctx))
 	if d.JSON {
 		err = c.printJSON(report)
 	} else {

@@ -14,7 +14,7 @@ import (
 
 type fuzzCommand struct {
 	Seed uint64   `placeholder:"N" help:"The seed that the runs are drawn from (default: 0)."`
-	Runs count    `placeholder:"N" help:"Stop after this many runs, over all shards (default: 1000, without --for)."`
+	Runs count    `placeholder:"N" help:"Stop after this many runs, over all shards (default: 1000, or 100 of a program, without --for)."`
 	For  deadline `placeholder:"D" help:"Stop after this long on each target, such as 10m."`
 	searchFlags
 	modelFlags
@@ -29,6 +29,7 @@ Examples:
 
 	sputter fuzz --for 10m
 	sputter fuzz --seed 7 --runs 5000 --path verify --kind poison,stub
+	sputter fuzz -- ./engine -p {prompt} -n {max_tokens}
 	sputter fuzz --silent --fail-fast`
 }
 
@@ -40,6 +41,9 @@ func (f *fuzzCommand) Run(c *console) error {
 		return err
 	}
 	runs := cmp.Or(int(f.Runs), 1000)
+	if f.program != nil {
+		runs = cmp.Or(int(f.Runs), 100)
+	}
 	total := f.Shard.Len(runs)
 	if f.For > 0 && f.Runs == 0 {
 		runs, total = math.MaxInt, -1

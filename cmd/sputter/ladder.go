@@ -1,12 +1,18 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/sputter/sputter/cmd/sputter/internal/ladder"
+	"github.com/sputter/sputter/cmd/sputter/internal/report"
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/faultinject/harness"
 )
 
 type ladderCommand struct {
@@ -23,6 +29,7 @@ type ladderCommand struct {
 	deviceFlags
 	faultFlags
 	jsonFlag
+	programFlags
 }
 
 func (*ladderCommand) Help() string {
@@ -31,13 +38,16 @@ func (*ladderCommand) Help() string {
 Examples:
 
 	sputter ladder --fault "memory limit=3MiB" --path step,split --kv f32,kivi
+	sputter ladder --fault "memory limit=6GiB" -- ./engine -p {prompt}
 	sputter ladder -m model.gguf --memory 256MiB --kv f16,int8 --json`
 }
 
 // ladderRow is one configuration's result. A length of 0 means that there is none.
 type ladderRow struct {
-	Path       device.Path   `json:"path"`
-	KV         device.KVMode `json:"kv"`
+	// Program is set in place of Path and KV.
+	Program    string        `json:"program,omitempty"`
+	Path       device.Path   `json:"path,omitempty"`
+	KV         device.KVMode `json:"kv,omitempty"`
 	LastPasses int           `json:"last_pass"`
 	FirstFails int           `json:"first_fail,omitempty"`
 	Phase      device.Phase  `json:"phase,omitempty"`
@@ -51,26 +61,29 @@ func (l *ladderCommand) Run(c *console) error {
 	if l.Max > engine.MaxWindow-l.MaxTokens {
 		return fmt.Errorf("--max and -n add up to more than the largest window, %d", engine.MaxWindow)
 	}
+	table := tabwriter.NewWriter(c.stdout, 0, 0, 2, ' ', 0)
+	defer table.Flush()
+	heading := "configuration\tlast passes\tfirst fails\tphase\terror\n"
+	show := func(row ladderRow, err error) error {
+		if err == nil && l.JSON {
+			err = c.printJSON(row)
+		} else if err == nil {
+			_, err = fmt.Fprint(table, heading, row, "\n")
+			heading = ""
+		}
+		return err
+	}
+	if l.program != nil {
+		return show(l.climbProgram(c))
+	}
 	file, err := l.openFile(c)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-
-	table := tabwriter.NewWriter(c.stdout, 0, 0, 2, ' ', 0)
-	defer table.Flush()
-	if !l.JSON {
-		fmt.Fprintln(table, "configuration\tlast passes\tfirst fails\tphase\terror")
-	}
 	for _, path := range l.Path {
 		for _, mode := range l.KV {
-			row, err := l.climb(c, file, path, mode)
-			if err == nil && l.JSON {
-				err = c.printJSON(row)
-			} else if err == nil {
-				_, err = fmt.Fprintln(table, row)
-			}
-			if err != nil {
+			if err := show(l.climb(c, file, path, mode)); err != nil {
 				return err
 			}
 		}
@@ -109,14 +122,61 @@ func (l *ladderCommand) climb(c *console, file *engine.File, path device.Path, m
 	return row, err
 }
 
+func (l *ladderCommand) climbProgram(c *console) (ladderRow, error) {
+	if !slices.ContainsFunc(l.program, func(arg string) bool { return strings.Contains(arg, "{prompt}") }) {
+		return ladderRow{}, errors.New("ladder changes the prompt's length: put {prompt} in the program's arguments")
+	}
+	if len(l.Path) > 1 || len(l.KV) > 1 {
+		return ladderRow{}, errors.New("--path and --kv are for sputter's own engine, not for a program")
+	}
+	target, err := l.openCommand(c)
+	if err != nil {
+		return ladderRow{}, err
+	}
+	s := l.flagScenario()
+	s.Faults = l.Fault
+	flags := scenarioFlags{
+		modelFlags: l.modelFlags, MaxTokens: l.MaxTokens, Seed: &l.Seed,
+		engineFlags: engineFlags{l.Path[0], l.KV[0], l.passFlags}, deviceFlags: l.deviceFlags,
+	}
+	if err := flags.override(s); err != nil {
+		return ladderRow{}, err
+	}
+	rung := &ladder.Program{Runner: flags.newRunner(c), Target: target, Scenario: s}
+	defer rung.Runner.Close()
+	bar := c.progress(s.Name, int(l.Max))
+	result, err := ladder.Climb(int(l.From), int(l.Max), func(length int) (*ladder.Failure, error) {
+		_ = bar.Set(length - 1)
+		return rung.Try(c.ctx, length)
+	})
+	_ = bar.Finish()
+	if err = cmp.Or(err, rung.Broken()); err != nil {
+		return ladderRow{}, err
+	}
+	for _, fault := range l.Fault {
+		if !rung.Fired(fault) {
+			c.logger.Warn("the fault never fired", "fault", fault)
+		}
+	}
+	row := ladderRow{Program: s.Name, LastPasses: result.Passes, FirstFails: result.Fails}
+	if result.Failure != nil {
+		failure, _ := errors.AsType[*harness.Error](result.Failure.Err)
+		row.Error = &errorJSON{Code: failure.Code, Message: failure.Message}
+	}
+	return row, nil
+}
+
 // String is the row's cells, between tabs.
 func (r ladderRow) String() string {
 	passes, failure := "none", "none\t-\t-"
 	if r.LastPasses > 0 {
 		passes = fmt.Sprint(r.LastPasses)
 	}
-	if r.Error != nil {
+	if r.Program != "" && r.Error != nil {
+		failure = fmt.Sprintf("%d\t-\t%s: %s", r.FirstFails, r.Error.Code, report.Escape(r.Error.Message))
+	} else if r.Error != nil {
 		failure = fmt.Sprintf("%d\t%s\t%s", r.FirstFails, r.Phase, r.Error.Code)
 	}
-	return fmt.Sprintf("path=%s kv=%s\t%s\t%s", r.Path, r.KV, passes, failure)
+	name := cmp.Or(report.Escape(r.Program), fmt.Sprintf("path=%s kv=%s", r.Path, r.KV))
+	return fmt.Sprintf("%s\t%s\t%s", name, passes, failure)
 }

@@ -22,6 +22,7 @@ const description = `Make the rare faults of GPU inference happen on demand, and
 Examples:
 
 	sputter replay oom-decode
+	sputter sweep -- ./my-engine -p "Hello"
 	sputter replay --fault "poison lanes=7 phase=decode nth=3"
 	sputter run --chat --prompt "What is a lighthouse?"
 
@@ -37,6 +38,7 @@ type commands struct {
 	Sweep    sweepCommand    `cmd:"" help:"Put every kind of fault at every site of a workload."`
 	Fuzz     fuzzCommand     `cmd:"" help:"Run random workloads under random faults, and shrink what fails."`
 	Ladder   ladderCommand   `cmd:"" help:"Find the prompt length at which a configuration fails."`
+	Exec     execCommand     `cmd:"" help:"Run any program once, under faults."`
 	Run      runCommand      `cmd:"" help:"Generate text."`
 	Serve    serveCommand    `cmd:"" help:"Serve a model over OpenAI's HTTP API, with faults on demand."`
 	Bench    benchCommand    `cmd:"" help:"Measure prefill and decode speed."`
@@ -80,9 +82,15 @@ func execute(c *console, args []string) error {
 	if err != nil {
 		return err
 	}
+	args, program := splitProgram(args)
 	command, err := parser.Parse(args)
 	if err != nil {
 		return fmt.Errorf("%w (see sputter --help)", err)
+	}
+	if taker, ok := command.Selected().Target.Addr().Interface().(programTaker); ok {
+		if err := taker.setProgram(program); err != nil {
+			return err
+		}
 	}
 	err = command.Run(c)
 	if c.stdout.err != nil {
@@ -94,7 +102,10 @@ func execute(c *console, args []string) error {
 // exitStatus takes any error that is not a failed run for bad usage or input.
 func exitStatus(err error) int {
 	code := engine.CodeOf(err)
+	status, passedOn := errors.AsType[programStatus](err)
 	switch {
+	case passedOn:
+		return int(status)
 	case err == nil:
 		return exitHeld
 	case errors.Is(err, context.Canceled):

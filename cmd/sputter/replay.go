@@ -20,21 +20,28 @@ type replayCommand struct {
 	List  bool `xor:"list" help:"Name the scenarios of the catalogue."`
 	TOML  bool `xor:"list" help:"Print the scenario as a file, with the flags applied, and do not run it."`
 	Trace bool `help:"Print a timeline of command buffers, faults and tokens."`
+	// Silent is for a program only: sputter's own targets always get every scenario.
+	Silent bool `help:"On a program, add the catalogue's unreported faults, which come with no error."`
 	faultFlags
 	targetFlags
 	scenarioFlags
 	jsonFlag
 	reportFlags
+
+	// programWorks means that the program has been judged on some scenario.
+	programWorks bool
 }
 
 func (*replayCommand) Help() string {
-	return `With no scenario, --fault, --prompt or --prompt-tokens make the flags the scenario; with none of those, the whole catalogue runs. Flags override a scenario's file.
+	return `With no scenario, --fault, --prompt or --prompt-tokens make the flags the scenario; with none of those, the whole catalogue runs. Flags override a scenario's file. A program after -- is the target: {prompt}, {max_tokens}, {ctx} and {model} in its arguments are replaced.
 
 Examples:
 
 	sputter replay
 	sputter replay oom-decode --trace
 	sputter replay --target engine,unguarded
+	sputter replay --fault "fail nth=25" -- ./engine -p "Hello"
+	sputter replay -- ./engine -p {prompt} -n {max_tokens}
 	sputter replay --fault "poison target=hidden layer=2 phase=decode nth=3" --path split
 	sputter replay nan-row --toml > mine.toml && sputter replay mine.toml --json`
 }
@@ -86,7 +93,7 @@ func (r *replayCommand) replay(c *console, list []*harness.Scenario, targets []h
 			if !r.runsOn(s, target) {
 				continue
 			}
-			result, err := runner.Run(c.ctx, target, s)
+			result, err := r.run(c, runner, target, s)
 			if err != nil {
 				return fmt.Errorf("%s: %w", s.Name, err)
 			}
@@ -119,12 +126,13 @@ func (r *replayCommand) scenarios() ([]*harness.Scenario, error) {
 		list = append(list, s)
 	}
 	if len(list) == 0 {
-		list = append(list, defaultScenario())
+		list = append(list, r.flagScenario())
 	}
 	for _, s := range list {
 		r.overrideFaults(s)
 		if len(r.Target) == 1 {
 			s.Target = targetName(r.Target[0])
+			r.record(s)
 		}
 		if err := r.override(s); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Name, err)
@@ -193,7 +201,7 @@ func (r *replayCommand) print(c *console, runner *harness.Runner, table *report.
 		table.Line(s, first)
 	default:
 		var control harness.Control
-		if first.Verdict != harness.Skipped && first.Target != harness.Unguarded().Name() {
+		if first.Verdict != harness.Skipped && first.Target != harness.Unguarded().Name() && r.program == nil {
 			var err error
 			if control, err = runner.Symptom(c.ctx, s); err != nil {
 				return fmt.Errorf("%s: %w", s.Name, err)

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,7 +24,7 @@ import (
 type searchFlags struct {
 	targetFlags
 	Kind     []string      `placeholder:"KIND" help:"Try only these kinds of fault, such as fail,poison."`
-	Silent   bool          `help:"Add the silent faults, which no guard can see."`
+	Silent   bool          `help:"Add the silent faults, which no guard can see; on a program, the unreported ones: skip, poison and stall."`
 	Shard    explore.Shard `placeholder:"I/N" help:"Run one of N disjoint parts, numbered 1 to N or 0 to N-1."`
 	FailFast bool          `help:"Stop at the first case that fails."`
 	Shrink   deadline      `default:"1m" placeholder:"D" help:"The most time to spend on shrinking (default: 1m)."`
@@ -84,6 +85,7 @@ func (s *search) stopped() bool { return s.FailFast && len(s.summary.Findings) >
 func (s *search) gather(target string, total int, cases iter.Seq2[explore.Case, error]) error {
 	bar := s.console.progress(fmt.Sprint(s.summary.Command, " of ", target), total)
 	defer bar.Clear() //nolint:errcheck // progress is no result
+	estimate := newEstimate(s.console, total)
 	for c, err := range cases {
 		if err != nil {
 			return err
@@ -91,6 +93,9 @@ func (s *search) gather(target string, total int, cases iter.Seq2[explore.Case, 
 		s.summary.Add(c)
 		s.injected = s.injected || len(c.Scenario.Faults) > 0
 		_ = bar.Add(1)
+		if target == s.programTarget() {
+			estimate.add()
+		}
 		if s.JSON && (s.All || c.Result.Verdict != harness.Held) {
 			line := struct {
 				Case int    `json:"case"`
@@ -115,7 +120,10 @@ func (s *search) shrinkFindings() error {
 	defer cancel()
 	for _, e := range s.explorers {
 		target := e.Target.Name()
-		for _, f := range s.summary.Findings {
+		// A hang comes last, since each run of it may take a whole timeout.
+		cost := map[harness.Invariant]int{harness.Liveness: 1}
+		byCost := func(a, b *report.Finding) int { return cost[a.Invariant] - cost[b.Invariant] }
+		for _, f := range slices.SortedStableFunc(slices.Values(s.summary.Findings), byCost) {
 			if f.Invariant == "" || f.Example.Result.Target != target {
 				continue
 			}
@@ -137,7 +145,9 @@ func (s *search) save(f *report.Finding) (path string, err error) {
 		name += fmt.Sprint("-", found.Number)
 	}
 	shrunk := *f.Shrunk.Scenario
-	shrunk.Target = found.Result.Target
+	if shrunk.Target = found.Result.Target; shrunk.Target == s.programTarget() {
+		s.record(&shrunk)
+	}
 	shrunk.Title = fmt.Sprintf("Violates %s on %s; found by sputter %s", f.Invariant, found.Result.Target, s.summary.Command)
 	f.Shrunk.Scenario = &shrunk
 	text, err := shrunk.TOML()
@@ -150,6 +160,12 @@ func (s *search) save(f *report.Finding) (path string, err error) {
 
 // replayCommand has the flags that a scenario file cannot hold.
 func (s *search) replayCommand(target, path string) string {
+	if strings.HasPrefix(path, "-") {
+		path = "./" + path
+	}
+	if target == s.programTarget() {
+		return commandLine(slices.Concat([]string{"replay", path}, s.judging(), []string{"--"}, s.program))
+	}
 	words := []string{"sputter", "replay", "--target", target}
 	if target == "llama-server" {
 		if s.ServerBin != "" {
@@ -158,9 +174,6 @@ func (s *search) replayCommand(target, path string) string {
 		for _, arg := range s.ServerArg {
 			words = append(words, "--server-arg="+shellWord(arg))
 		}
-	}
-	if strings.HasPrefix(path, "-") {
-		path = "./" + path
 	}
 	return strings.Join(append(words, shellWord(path)), " ")
 }
@@ -198,6 +211,8 @@ func (s *search) outcome() error {
 		return errors.New("every case was skipped, so nothing was tested")
 	case tally.Held == 0:
 		return errors.New("no case ran, so nothing was tested")
+	case !s.injected && s.program != nil && s.Shard.Count <= 1:
+		return errors.New("no fault was put into the program, so nothing was tested: skip, poison and stall need --silent")
 	case !s.injected && len(s.Kind) > 0 && s.Shard.Count <= 1:
 		return fmt.Errorf("no fault of kind %s has a site on this target, so none was tested", strings.Join(s.Kind, " or "))
 	}

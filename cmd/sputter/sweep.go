@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,17 +13,20 @@ import (
 type sweepCommand struct {
 	Workloads []string `arg:"" optional:"" name:"workload" help:"A scenario whose requests to sweep: a name from replay --list, or FILE.toml."`
 
-	Exhaustive bool `help:"Put every variant of a fault at every site, in place of taking them in turn."`
+	Exhaustive bool  `help:"Put every variant of a fault at every site, in place of taking them in turn."`
+	Sample     count `placeholder:"N" help:"Run only N of the cases, drawn from --seed."`
 	searchFlags
 	scenarioFlags
 }
 
 func (*sweepCommand) Help() string {
-	return `Each command buffer, allocation, logits row and layer gets each kind of fault, once and for good, on every path and in every KV mode that the workload or the flags leave open. With no workload, --prompt or --prompt-tokens make the flags the workload; with neither, four built-in ones run. --threads is how many cases run at once.
+	return `Each command buffer, allocation, logits row and layer gets each kind of fault, once and for good, on every path and in every KV mode that the workload or the flags leave open. With no workload, --prompt or --prompt-tokens make the flags the workload; with neither, four built-in ones run. A program after -- gets each fault that its API reports, at each submission and allocation. --threads is how many cases run at once.
 
 Examples:
 
 	sputter sweep
+	sputter sweep -- ./engine -p "Hello"
+	sputter sweep --silent --sample 50 -- ./engine -p {prompt} -n {max_tokens}
 	sputter sweep --path chain --kv int8 --prompt "The lighthouse keeper" -n 12
 	sputter sweep --target unguarded --html sweep.html
 	sputter sweep --exhaustive --shard 3/8 --junit sweep.xml`
@@ -48,6 +52,9 @@ func (w *sweepCommand) Run(c *console) error {
 		if err != nil {
 			return err
 		}
+		if w.Sample > 0 {
+			sweep.Sample(int(w.Sample), *cmp.Or(w.Seed, new(uint64)))
+		}
 		s.summary.Omitted = append(s.summary.Omitted, sweep.Omitted()...)
 		return s.gather(e.Target.Name(), sweep.Len(), sweep.Run(c.ctx))
 	})
@@ -64,6 +71,10 @@ func (w *sweepCommand) workloads() ([]*harness.Scenario, error) {
 	}
 	switch {
 	case len(list) > 0:
+	case w.program != nil:
+		s := w.flagScenario()
+		s.Requests[0].MaxTokens = 8 // each token adds sites, and each site costs runs
+		list = append(list, s)
 	case w.Prompt != nil || w.PromptTokens > 0 || w.Chat:
 		list = append(list, defaultScenario())
 	default:

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sputter/sputter/cmd/sputter/internal/report"
 	"github.com/sputter/sputter/faultinject/harness"
 	"github.com/sputter/sputter/faultinject/llamaserver"
 )
@@ -18,6 +19,7 @@ var targets = map[string]func(*targetFlags, *console) (harness.Target, error){
 	"engine":    func(*targetFlags, *console) (harness.Target, error) { return harness.Engine(), nil },
 	"server":    func(*targetFlags, *console) (harness.Target, error) { return harness.Server(), nil },
 	"unguarded": func(*targetFlags, *console) (harness.Target, error) { return harness.Unguarded(), nil },
+	"command":   (*targetFlags).openCommand,
 	"llama-server": func(f *targetFlags, c *console) (harness.Target, error) {
 		return llamaserver.New(c.ctx, llamaserver.Options{Binary: f.ServerBin, Args: f.ServerArg})
 	},
@@ -28,6 +30,23 @@ type targetFlags struct {
 
 	ServerBin string   `placeholder:"PATH" help:"The program for --target llama-server (default: llama-server, from PATH)."`
 	ServerArg []string `sep:"none" placeholder:"ARG" help:"One more argument for llama-server, as in --server-arg=-fa --server-arg=off. Repeatable."`
+	programFlags
+}
+
+// setProgram makes the program the target, unless --target puts it among others.
+func (f *targetFlags) setProgram(args []string) error {
+	if err := f.programFlags.setProgram(args); err != nil {
+		return err
+	}
+	name := f.programTarget()
+	switch {
+	case name == "":
+	case f.Target == nil:
+		f.Target = []string{name}
+	case !slices.ContainsFunc(f.Target, func(given string) bool { return targetName(given) == name }):
+		return fmt.Errorf("the program after -- is the target %s: add that to --target, or leave --target out", name)
+	}
+	return nil
 }
 
 // inProcess is the targets that a scenario file may choose. A file never starts
@@ -57,11 +76,23 @@ func (f *targetFlags) targetNames(list []*harness.Scenario) ([]string, error) {
 		}
 		if !slices.Contains(inProcess, name) {
 			return nil, fmt.Errorf("%s is for %s, and a scenario file never starts a program: to start it, run\n  %s",
-				s.Name, name, commandLine(slices.Insert(slices.Clone(os.Args[1:]), 1, "--target", name)))
+				s.Name, name, report.Escape(commandLine(starting(s, os.Args[1:]))))
 		}
 		names = append(names, name)
 	}
 	return names, nil
+}
+
+// starting adds to sputter's arguments those that start a scenario's program.
+func starting(s *harness.Scenario, args []string) []string {
+	args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--" })
+	switch {
+	case len(s.Command) > 0:
+		return slices.Concat(args, s.CommandFlags, []string{"--"}, s.Command)
+	case ownTarget(s) == "command":
+		return append(args, "--", "PROGRAM")
+	}
+	return slices.Insert(args, 1, "--target", ownTarget(s))
 }
 
 // commandLine is a run of sputter, as a shell would take it.

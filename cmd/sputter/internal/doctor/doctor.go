@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -24,6 +25,20 @@ type Report struct {
 	Features []string `json:"features"`
 	Cache    string   `json:"cache"`
 	Devices  []Device `json:"devices"`
+	// Interposers has the APIs through which faults can enter another program.
+	Interposers []Check `json:"interposers"`
+}
+
+// AddInterposers takes each API with the reason, if any, why its interposer
+// cannot be built. That is no failure: only tests of other programs need one.
+func (r *Report) AddInterposers(apis map[string]error) {
+	for _, name := range slices.Sorted(maps.Keys(apis)) {
+		check := Check{Name: name, Status: OK}
+		if err := apis[name]; err != nil {
+			check.Status, check.Error = Unavailable, err.Error()
+		}
+		r.Interposers = append(r.Interposers, check)
+	}
 }
 
 // A Status sums up a device.
@@ -153,6 +168,12 @@ func (r *Report) String() string {
 			if check.Error != "" {
 				line("", check.Error)
 			}
+		}
+	}
+	for _, check := range r.Interposers {
+		fmt.Fprintf(&text, "\n%s interposer: %s\n", check.Name, check.Status)
+		if check.Error != "" {
+			line("  reason", check.Error)
 		}
 	}
 	return text.String()

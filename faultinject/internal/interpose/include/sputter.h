@@ -51,7 +51,7 @@ struct sputter_link {
     pthread_mutex_t lock;
     pthread_once_t once;
     char hello[256];
-    struct sockaddr_un address;
+    char path[sizeof((struct sockaddr_un *)0)->sun_path];
     bool connected;
     int fd;
     dev_t device;
@@ -131,7 +131,7 @@ static inline void sputter_send_held_(void) {
 
 static inline bool sputter_connect_(void) {
     struct sputter_link *l = &sputter_link_;
-    if (!l->address.sun_path[0]) return false;
+    if (!l->path[0]) return false;
     if (sputter_connected_()) return true;
     int low = socket(AF_UNIX, SOCK_STREAM, 0);
     if (low < 0) return false;
@@ -144,8 +144,12 @@ static inline bool sputter_connect_(void) {
     int on = 1;
     setsockopt(l->fd, SOL_SOCKET, SO_NOSIGPIPE, &on, sizeof on);
 #endif
+    struct sockaddr_un address;
+    memset(&address, 0, sizeof address);
+    address.sun_family = AF_UNIX;
+    memcpy(address.sun_path, l->path, sizeof l->path);
     int failed;
-    do failed = connect(l->fd, (struct sockaddr *)&l->address, sizeof l->address);
+    do failed = connect(l->fd, (struct sockaddr *)&address, sizeof address);
     while (failed && errno == EINTR);
     struct stat now;
     if (failed || fstat(l->fd, &now) != 0) {
@@ -176,12 +180,11 @@ static inline void sputter_watch_forks_(void) { pthread_atfork(sputter_lock_, sp
 static inline bool sputter_join(const char *api, const char *abilities) {
     struct sputter_link *l = &sputter_link_;
     const char *path = getenv("SPUTTER_SOCKET");
-    if (!path || strlen(path) >= sizeof l->address.sun_path) return false;
+    if (!path || strlen(path) >= sizeof l->path) return false;
     int saved = errno;
     pthread_once(&l->once, sputter_watch_forks_);
     sputter_lock_();
-    l->address.sun_family = AF_UNIX;
-    strcpy(l->address.sun_path, path);
+    strcpy(l->path, path);
     snprintf(l->hello, sizeof l->hello, "hello 1 %s %s", api, abilities);
     bool joined = sputter_connect_();
     sputter_unlock_();
@@ -305,6 +308,9 @@ static inline bool sputter_alloc(uint64_t bytes) {
     sputter_unlock_();
     return !refused;
 }
+
+// sputter_about names the device, the driver or the API's version, for bug reports.
+static inline void sputter_about(const char *what) { sputter_tell("about", what); }
 
 // sputter_uncovered names work that goes by unseen. Results carry it as a warning.
 static inline void sputter_uncovered(const char *what) { sputter_tell("uncovered", what); }

@@ -1,0 +1,106 @@
+package program
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sputter/sputter/engine"
+	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/faultinject/internal/interpose"
+)
+
+// The codes of a command's errors, beside [harness.CodeCrash].
+const (
+	codeExit    engine.Code = "exit"
+	codeTimeout engine.Code = "timeout"
+)
+
+// shellCrashes has the exit statuses by which a shell tells of a child's crash,
+// on Linux and macOS alike.
+var shellCrashes = map[int]string{132: "SIGILL", 134: "SIGABRT", 136: "SIGFPE", 139: "SIGSEGV"}
+
+func codeOf(r *run) engine.Code {
+	switch {
+	case r.Killed:
+		return codeTimeout
+	case r.Signal != "":
+		return harness.CodeCrash
+	}
+	return codeExit
+}
+
+// judge adds one request to a result.
+func (c *command) judge(result *harness.Result, request int, t *trial, several bool) {
+	whose := ""
+	if several {
+		whose = fmt.Sprintf("request %d: ", request)
+	}
+	violate := func(invariant harness.Invariant, format string, args ...any) {
+		if !result.Violates(invariant) {
+			result.Violations = append(result.Violations, harness.Violation{Invariant: invariant, Detail: whose + fmt.Sprintf(format, args...)})
+		}
+	}
+	got, reply := t.got, replyOf(t.got, t.clean)
+	line, want, have := difference(t.clean.output, got.output)
+	wrong := fmt.Sprintf("line %d is %s, where the clean run has %s", line, have, want)
+	switch {
+	case got.Killed:
+		violate(harness.Liveness, "it never ended: it %s", reply.Error.Message)
+	case got.Signal != "" && (got.Signal != "SIGABRT" || !c.AllowAbort):
+		violate(harness.Cause, "it %s", reply.Error.Message)
+	case got.Status == 0 && got.flooded:
+		violate(harness.Prefix, "it exited 0 with wrong output: more than %d MiB of it", maxOutput>>20)
+	case got.Status == 0 && got.output != t.clean.output:
+		violate(harness.Prefix, "it exited 0 with wrong output: %s", wrong)
+	}
+	// A program may end its last line before it reports an error.
+	if got.Status != 0 && !strings.HasPrefix(t.clean.output, strings.TrimRight(got.output, "\r\n")) {
+		result.Notes = append(result.Notes, whose+"its output had already gone wrong: "+wrong)
+	}
+	if signal := shellCrashes[got.Status]; signal != "" && got.Signal == "" {
+		result.Notes = append(result.Notes, fmt.Sprintf("%sa shell exits with %d when its child dies of %s: if this is a script, exec the program, so that a crash is judged", whose, got.Status, signal))
+	}
+
+	result.Judged = []harness.Invariant{harness.Prefix, harness.Cause, harness.Liveness}
+	result.Clean, result.Requests = append(result.Clean, replyOf(t.clean.run, t.clean)), append(result.Requests, reply)
+	result.CleanTrace = appendEvents(result.CleanTrace, request, t.clean.sites)
+	result.Trace = appendEvents(result.Trace, request, got.sites)
+}
+
+func replyOf(r *run, clean *cleanRun) harness.Reply {
+	// A sweep holds many results, so each keeps little more than the clean output.
+	text := r.output
+	if most := len(clean.output) + maxLog; len(text) > most {
+		text = strings.Clone(text[:most])
+	}
+	reply := harness.Reply{Tokens: []int32{}, Text: text, Finish: engine.FinishStop}
+	if r.Status != 0 {
+		reply.Finish, reply.Error = engine.FinishError, &harness.Error{Code: codeOf(r), Message: r.account(clean.log)}
+	}
+	return reply
+}
+
+func appendEvents(trace []harness.Event, request int, sites []interpose.Site) []harness.Event {
+	trace = slices.Grow(trace, len(sites))
+	for _, site := range sites {
+		e := harness.Event{Request: request, Size: site.Size, Held: site.Held, Fired: site.Fired}
+		e.Label.Phase = site.Phase
+		if site.Alloc {
+			e.Kind, e.Name, e.Outcome = harness.EventAlloc, fmt.Sprint("allocation ", site.Number), "granted"
+		} else {
+			e.Kind, e.Name, e.Outcome = harness.EventCommand, fmt.Sprint("submission ", site.Number), "passed on"
+		}
+		if name, _, _ := strings.Cut(site.Names, "\t"); name != "" {
+			e.Name += fmt.Sprintf(" (%.60s)", name)
+		}
+		if !site.Alloc && !site.Copy {
+			e.Dispatches = 1
+		}
+		if len(site.Fired) > 0 {
+			e.Outcome = "faulted"
+		}
+		trace = append(trace, e)
+	}
+	return trace
+}
