@@ -99,7 +99,7 @@ VkResult hook_AllocateDescriptorSets(VkDevice device, const VkDescriptorSetAlloc
     for (uint32_t i = 0; i < info->descriptorSetCount; i++) {
         const struct table *layout = FIND(d, DESCRIPTOR_SET_LAYOUT, info->pSetLayouts[i]);
         struct table *set = TRACK(d, DESCRIPTOR_SET, out[i], struct table, pool, release_table);
-        APPEND_ALL(set->slots, layout->slots);
+        if (layout) APPEND_ALL(set->slots, layout->slots);
     }
     return result;
 }
@@ -221,6 +221,7 @@ void hook_CmdPushDescriptorSetWithTemplate(VkCommandBuffer buffer, VkDescriptorU
         struct device *d = device_of(buffer);                         \
         struct bindings *bound = &commands_of(d, buffer)->bound;      \
         memset(bound->sets, 0, sizeof bound->sets);                   \
+        memset(bound->constants, 0, sizeof bound->constants);         \
         bound->pushed.count = 0;                                      \
         d->next.name(buffer, info);                                   \
     }
@@ -228,6 +229,7 @@ void hook_CmdPushDescriptorSetWithTemplate(VkCommandBuffer buffer, VkDescriptorU
 UNBINDS(CmdBindDescriptorSets2)
 UNBINDS(CmdPushDescriptorSet2)
 UNBINDS(CmdPushDescriptorSetWithTemplate2)
+UNBINDS(CmdPushConstants2)
 
 bool find_output(struct device *d, const struct bindings *bound, struct place place, struct output *out) {
     if (place.set >= MOST_SETS) return false;
@@ -235,7 +237,7 @@ bool find_output(struct device *d, const struct bindings *bound, struct place pl
     const slots *set = b->pushed ? &bound->pushed : slots_of(d, b->set);
     size_t index = find_slot(set, place.binding, place.element);
     if (index >= set->count) return false;
-    *out = (struct output){b->set, index, 0, set->at[index].buffer};
+    *out = (struct output){b->set, index, .pushed = set->at[index].buffer};
     if (!set->at[index].dynamic) return true;
     size_t offset = b->first_offset;
     for (size_t i = 0; i < index; i++) offset += set->at[i].dynamic;
@@ -244,6 +246,7 @@ bool find_output(struct device *d, const struct bindings *bound, struct place pl
 }
 
 VkDescriptorBufferInfo resolve_output(struct device *d, const struct output *output) {
+    if (output->address) return buffer_at(d, output->address, output->pushed.range);
     if (!output->set) return output->pushed;
     const slots *set = slots_of(d, output->set);
     VkDescriptorBufferInfo info = output->slot < set->count ? set->at[output->slot].buffer : (VkDescriptorBufferInfo){0};

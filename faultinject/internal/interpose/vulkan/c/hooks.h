@@ -5,7 +5,7 @@
     /* layer.c */                                                                               \
     X(GetDeviceProcAddr) X(DestroyDevice)                                                       \
     /* memory.c */                                                                              \
-    X(AllocateMemory) X(FreeMemory) X(CreateBuffer) X(DestroyBuffer)                            \
+    X(AllocateMemory) X(FreeMemory) X(CreateBuffer) X(DestroyBuffer) X(GetBufferDeviceAddress)  \
     /* submit.c */                                                                              \
     X(QueueSubmit) X(QueueSubmit2)                                                              \
     /* loss.c */                                                                                \
@@ -28,7 +28,7 @@
     X(CreateCommandPool) X(DestroyCommandPool) X(AllocateCommandBuffers) X(FreeCommandBuffers)  \
     X(BeginCommandBuffer) X(CmdExecuteCommands) X(CmdBindPipeline) X(CmdDispatch)               \
     X(CmdDispatchBase) X(CmdDispatchIndirect) X(CmdCopyBuffer) X(CmdCopyBuffer2)                \
-    X(CmdFillBuffer) X(CmdUpdateBuffer)                                                         \
+    X(CmdFillBuffer) X(CmdUpdateBuffer) X(CmdPushConstants)                                     \
     /* skip.c */                                                                                \
     X(CmdSetEvent) X(CmdSetEvent2) X(CmdResetEvent) X(CmdResetEvent2) X(CmdPipelineBarrier)     \
     X(CmdPipelineBarrier2) X(CmdWaitEvents) X(CmdWaitEvents2) X(CmdResetQueryPool)              \
@@ -46,7 +46,8 @@
     X(CmdPushDescriptorSet, PFN_vkCmdPushDescriptorSetKHR)                                      \
     X(CmdPushDescriptorSetWithTemplate, PFN_vkCmdPushDescriptorSetWithTemplateKHR)              \
     X(CmdBindDescriptorSets2, record_with_info) X(CmdPushDescriptorSet2, record_with_info)      \
-    X(CmdPushDescriptorSetWithTemplate2, record_with_info) X(CmdBindShadersEXT, bind_shaders)
+    X(CmdPushDescriptorSetWithTemplate2, record_with_info) X(CmdBindShadersEXT, bind_shaders)   \
+    X(CmdPushConstants2, record_with_info)
 
 typedef void(VKAPI_PTR *record_with_info)(VkCommandBuffer, const void *);
 typedef void(VKAPI_PTR *bind_shaders)(VkCommandBuffer, uint32_t, const VkShaderStageFlagBits *, const void *);

@@ -93,13 +93,23 @@ static void hook_DestroyInstance(VkInstance handle, const VkAllocationCallbacks 
 }
 
 static void load_commands(struct device *d, PFN_vkGetDeviceProcAddr next, const struct instance *instance) {
-#define LOAD_TYPED(name, type)                       \
-    d->next.name = (type)next(d->handle, "vk" #name); \
-    if (!d->next.name) d->next.name = (type)next(d->handle, "vk" #name "KHR");
+// An alias comes first, since it is given only if it may be called.
+#define LOAD_TYPED(name, type)                              \
+    d->next.name = (type)next(d->handle, "vk" #name "KHR"); \
+    if (!d->next.name) d->next.name = (type)next(d->handle, "vk" #name);
 #define LOAD(name) LOAD_TYPED(name, PFN_vk##name)
 #define LOAD_DEBUG(name) d->next.name = (PFN_vk##name)instance->next_address(instance->handle, "vk" #name);
     DEVICE_HOOKS(LOAD) DEVICE_CALLS(LOAD) NEWER_HOOKS(LOAD_TYPED) DEBUG_HOOKS(LOAD_DEBUG)
     d->next.GetDeviceProcAddr = next;
+}
+
+static void describe_device(const struct instance *instance, VkPhysicalDevice physical) {
+    VkPhysicalDeviceProperties p;
+    ((PFN_vkGetPhysicalDeviceProperties)instance->next_address(instance->handle, "vkGetPhysicalDeviceProperties"))(physical, &p);
+    char about[sizeof p.deviceName + 64];
+    snprintf(about, sizeof about, "Vulkan %u.%u.%u on %s, driver 0x%x", VK_API_VERSION_MAJOR(p.apiVersion), VK_API_VERSION_MINOR(p.apiVersion),
+             VK_API_VERSION_PATCH(p.apiVersion), p.deviceName, p.driverVersion);
+    sputter_about(about);
 }
 
 static VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info, const VkAllocationCallbacks *host, VkDevice *out) {
@@ -133,6 +143,7 @@ static VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreat
     d->root = TRACK(d, DEVICE, d->handle, struct object, NULL, NULL);
     add_owner(d->handle, d);
     sputter_join("vulkan", "fail skip stall poison alloc");
+    describe_device(instance, physical);
     return result;
 }
 

@@ -128,8 +128,12 @@ void forget_object(struct device *, struct object *);
 struct buffer {
     struct object object;
     VkDeviceSize size;
+    VkDeviceAddress address; // 0 until the program has asked for it
     bool fillable;
 };
+
+// buffer_at finds the buffer that holds an address, or gives a null one.
+VkDescriptorBufferInfo buffer_at(struct device *, VkDeviceAddress, VkDeviceSize range);
 
 // shader.c
 
@@ -142,22 +146,24 @@ struct pipeline {
     struct object object;
     strings names;
     LIST(struct place) outputs; // the storage buffers that it stores to
+    LIST(uint32_t) addresses;   // where in its push constants are the addresses that it stores to
     const char *opaque;         // why those are not all that it writes, or NULL
 };
 
 // descriptors.c
 
-enum { MOST_SETS = 32 };
+enum { MOST_SETS = 32, MOST_CONSTANTS = 256 };
 
 typedef LIST(struct slot) slots;
 
-// An output is a descriptor that a dispatch stores through. A set's contents are
-// read at submission, since they may be updated after it is bound.
+// An output is a descriptor or an address that a dispatch stores through. A set's
+// contents are read at submission, since they may be updated after it is bound.
 struct output {
     VkDescriptorSet set; // null if the descriptor was pushed
     size_t slot;
     uint32_t dynamic_offset;
     VkDescriptorBufferInfo pushed;
+    VkDeviceAddress address; // with pushed.range
 };
 
 // What is bound to a command buffer's compute stage.
@@ -170,6 +176,7 @@ struct bindings {
     } sets[MOST_SETS];
     LIST(uint32_t) dynamic_offsets;
     slots pushed;
+    uint64_t constants[MOST_CONSTANTS / 8];
 };
 
 bool find_output(struct device *, const struct bindings *, struct place, struct output *);

@@ -47,6 +47,7 @@ static const char *find_poisoned(struct device *d, const struct commands *c, spa
     EACH(output, c->outputs) {
         VkDescriptorBufferInfo info = resolve_output(d, output);
         const struct buffer *buffer = FIND(d, BUFFER, info.buffer);
+        if (!buffer && output->address) return "the last dispatch writes to an address that is in no buffer that the layer knows";
         if (!buffer || info.offset >= buffer->size) continue; // a descriptor may be left empty if it goes unused
         if (!buffer->fillable) return "the last dispatch writes to a buffer that cannot take a transfer";
         struct span written = {info.buffer, info.offset, info.offset + least(info.range, buffer->size - info.offset)};

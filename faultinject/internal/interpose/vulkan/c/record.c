@@ -91,6 +91,25 @@ void hook_CmdBindShadersEXT(VkCommandBuffer buffer, uint32_t count, const VkShad
     d->next.CmdBindShadersEXT(buffer, count, stages, shaders);
 }
 
+void hook_CmdPushConstants(VkCommandBuffer buffer, VkPipelineLayout layout, VkShaderStageFlags stages, uint32_t offset, uint32_t size,
+                           const void *values) {
+    struct device *d = device_of(buffer);
+    if (stages & VK_SHADER_STAGE_COMPUTE_BIT && offset < MOST_CONSTANTS)
+        memcpy((char *)commands_of(d, buffer)->bound.constants + offset, values, size < MOST_CONSTANTS - offset ? size : MOST_CONSTANTS - offset);
+    d->next.CmdPushConstants(buffer, layout, stages, offset, size, values);
+}
+
+// An address has no length. It is taken to reach to the end of its buffer, or to
+// the next address among the push constants.
+static bool find_address(const struct bindings *bound, uint32_t offset, struct output *out) {
+    if (offset % 8 || offset >= MOST_CONSTANTS) return false;
+    VkDeviceAddress address = bound->constants[offset / 8], next = UINT64_MAX;
+    for (size_t i = 0; i < MOST_CONSTANTS / 8; i++)
+        if (bound->constants[i] > address && bound->constants[i] < next) next = bound->constants[i];
+    *out = (struct output){.address = address, .pushed.range = next - address};
+    return address != 0;
+}
+
 static void note_dispatch(struct device *d, VkCommandBuffer buffer) {
     struct commands *c = commands_of(d, buffer);
     const struct pipeline *p = FIND(d, PIPELINE, c->bound.pipeline);
@@ -98,11 +117,11 @@ static void note_dispatch(struct device *d, VkCommandBuffer buffer) {
     if (!p) return;
     add_name(&c->names, p->object.name);
     EACH(name, p->names) add_name(&c->names, *name);
-    EACH(place, p->outputs) {
-        struct output output;
-        if (find_output(d, &c->bound, *place, &output)) APPEND(c->outputs, output);
-        else c->opaque = "the last dispatch's buffers were bound in a way that the layer does not follow";
-    }
+    struct output output;
+    EACH(place, p->outputs) if (find_output(d, &c->bound, *place, &output)) APPEND(c->outputs, output);
+    EACH(offset, p->addresses) if (find_address(&c->bound, *offset, &output)) APPEND(c->outputs, output);
+    if (c->outputs.count < p->outputs.count + p->addresses.count)
+        c->opaque = "the last dispatch's buffers were bound in a way that the layer does not follow";
 }
 
 void hook_CmdDispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint32_t z) {

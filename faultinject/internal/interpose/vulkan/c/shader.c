@@ -9,6 +9,7 @@ enum {
     OP_ENTRY_POINT = 15,
     OP_TYPE_ARRAY = 28,
     OP_TYPE_RUNTIME_ARRAY = 29,
+    OP_TYPE_STRUCT = 30,
     OP_TYPE_POINTER = 32,
     OP_CONSTANT = 43,
     OP_FUNCTION = 54,
@@ -16,6 +17,7 @@ enum {
     OP_FUNCTION_END = 56,
     OP_FUNCTION_CALL = 57,
     OP_VARIABLE = 59,
+    OP_LOAD = 61,
     OP_STORE = 62,
     OP_COPY_MEMORY = 63,
     OP_COPY_MEMORY_SIZED = 64,
@@ -23,8 +25,12 @@ enum {
     OP_IN_BOUNDS_ACCESS_CHAIN = 66,
     OP_PTR_ACCESS_CHAIN = 67,
     OP_DECORATE = 71,
+    OP_MEMBER_DECORATE = 72,
+    OP_COMPOSITE_EXTRACT = 81,
     OP_COPY_OBJECT = 83,
     OP_IMAGE_WRITE = 99,
+    OP_CONVERT_U_TO_PTR = 120,
+    OP_BITCAST = 124,
     OP_ATOMIC_STORE = 228,
     OP_ATOMIC_EXCHANGE = 229, // the first of the atomics that read and write
     OP_ATOMIC_XOR = 242,      // and the last
@@ -36,26 +42,34 @@ enum {
     OP_ATOMIC_F_ADD = 6035,
     DECORATION_BINDING = 33,
     DECORATION_DESCRIPTOR_SET = 34,
+    DECORATION_OFFSET = 35,
     CLASS_UNIFORM = 2,
     CLASS_WORKGROUP = 4,
     CLASS_PRIVATE = 6,
     CLASS_FUNCTION = 7,
+    CLASS_PUSH_CONSTANT = 9,
     CLASS_STORAGE_BUFFER = 12,
 };
 
 // An id is what is known of one SPIR-V result. A pointer inherits from its base.
 struct id {
     enum {
-        UNKNOWN,   // as a pointer: a device address, a texel, or one chosen at run time
+        UNKNOWN,   // as a pointer: a texel, or one that is worked out at run time
         LOCAL,     // points to memory that ends with the dispatch
         BUFFER,    // points into the buffer at place
         BUFFERS,   // points to an array of them
+        PUSHES,    // points to the push constants, at the byte value
+        PUSHED,    // was loaded from there, or points into what that addresses
         CONSTANT,  // is value
         ARRAY,     // is an array type
+        STRUCT,    // is the structure type at the word value
         FUNCTION,  // starts at the word value, and has not been scanned
     } kind;
     uint32_t value;
     struct place place;
+    const struct id *type; // of what PUSHES points to, or of what is PUSHED
+    uint32_t stores;       // how many instructions store to it
+    const struct id *held; // the only value of a variable
 };
 
 struct spirv {
@@ -82,31 +96,64 @@ static int pointer_kind(const struct spirv *m, const uint32_t *type) {
     switch (type[2]) {
     case CLASS_WORKGROUP: case CLASS_PRIVATE: case CLASS_FUNCTION: return LOCAL;
     case CLASS_UNIFORM: case CLASS_STORAGE_BUFFER: return operand(m, type, 3)->kind == ARRAY ? BUFFERS : BUFFER;
+    case CLASS_PUSH_CONSTANT: return PUSHES;
     default: return UNKNOWN;
     }
 }
 
-// define works out every id in one pass, since a definition comes before its uses.
-static void define(const struct spirv *m) {
+// enter_member moves from a structure of push constants to one of its members.
+static void enter_member(const struct spirv *m, struct id *id, uint32_t member) {
     EACH_INSTRUCTION(in, m, HEADER_WORDS) {
-        struct id *first = operand(m, in, 1), *result = operand(m, in, 2);
+        if (id->type->kind != STRUCT || opcode(in) == OP_FUNCTION) break;
+        if (opcode(in) != OP_MEMBER_DECORATE || length(in) < 5) continue;
+        if (operand(m, in, 1) != id->type || in[2] != member || in[3] != DECORATION_OFFSET) continue;
+        id->value += in[4];
+        id->type = operand(m, m->words + id->type->value, 2 + member);
+        return;
+    }
+    id->kind = UNKNOWN;
+}
+
+static void follow_chain(const struct spirv *m, const uint32_t *in, struct id *result) {
+    *result = *operand(m, in, 3);
+    result->held = NULL;
+    for (uint32_t word = 4; word < length(in) && (result->kind == BUFFERS || result->kind == PUSHES); word++) {
+        const struct id *index = operand(m, in, word);
+        if (index->kind != CONSTANT) result->kind = UNKNOWN;
+        else if (result->kind == PUSHES) enter_member(m, result, index->value);
+        else result->kind = BUFFER, result->place.element = index->value;
+    }
+}
+
+// define works out every id in order, since a definition comes before its uses.
+static void define(const struct spirv *m) {
+    EACH_INSTRUCTION(in, m, HEADER_WORDS) if (opcode(in) == OP_STORE) operand(m, in, 1)->stores++;
+    EACH_INSTRUCTION(in, m, HEADER_WORDS) {
+        struct id *first = operand(m, in, 1), *result = operand(m, in, 2), *base = operand(m, in, 3);
         switch (length(in) < 3 ? 0 : opcode(in)) {
         case OP_DECORATE:
             if (length(in) > 3 && in[2] == DECORATION_DESCRIPTOR_SET) first->place.set = in[3];
             if (length(in) > 3 && in[2] == DECORATION_BINDING) first->place.binding = in[3];
             break;
         case OP_TYPE_ARRAY: case OP_TYPE_RUNTIME_ARRAY: first->kind = ARRAY; break;
-        case OP_TYPE_POINTER: first->kind = pointer_kind(m, in); break;
+        case OP_TYPE_STRUCT: *first = (struct id){STRUCT, .value = in - m->words}; break;
+        case OP_TYPE_POINTER: *first = (struct id){pointer_kind(m, in), .type = operand(m, in, 3)}; break;
         case OP_CONSTANT: *result = (struct id){CONSTANT, .value = in[length(in) > 3 ? 3 : 0]}; break;
         case OP_FUNCTION: *result = (struct id){FUNCTION, .value = in - m->words}; break;
-        case OP_VARIABLE: result->kind = first->kind; break;
+        case OP_VARIABLE: result->kind = first->kind, result->type = first->type; break;
         case OP_FUNCTION_PARAMETER: result->kind = first->kind == LOCAL ? LOCAL : UNKNOWN; break;
-        case OP_COPY_OBJECT: case OP_PTR_ACCESS_CHAIN: *result = *operand(m, in, 3); break;
-        case OP_ACCESS_CHAIN: case OP_IN_BOUNDS_ACCESS_CHAIN:
-            *result = *operand(m, in, 3);
-            if (result->kind != BUFFERS) break;
-            result->kind = operand(m, in, 4)->kind == CONSTANT ? BUFFER : UNKNOWN;
-            result->place.element = operand(m, in, 4)->value;
+        case OP_COPY_OBJECT: case OP_PTR_ACCESS_CHAIN: *result = *base; break;
+        case OP_ACCESS_CHAIN: case OP_IN_BOUNDS_ACCESS_CHAIN: follow_chain(m, in, result); break;
+        case OP_STORE:
+            if (first->kind == LOCAL && first->stores == 1) first->held = operand(m, in, 2);
+            break;
+        case OP_LOAD:
+            if (base->kind == PUSHES) *result = (struct id){PUSHED, base->value, .type = base->type};
+            else if (base->held && base->held->kind == PUSHED) *result = *base->held;
+            break;
+        case OP_COMPOSITE_EXTRACT: case OP_CONVERT_U_TO_PTR: case OP_BITCAST:
+            if (base->kind == PUSHED) *result = *base;
+            for (uint32_t word = 4; word < length(in) && result->kind == PUSHED; word++) enter_member(m, result, in[word]);
             break;
         }
     }
@@ -137,7 +184,8 @@ static void scan_function(const struct spirv *m, struct id *function, struct pip
         if (!stored_word(opcode(in))) continue;
         const struct id *pointer = operand(m, in, stored_word(opcode(in)));
         if (pointer->kind == BUFFER) add_output(p, pointer->place);
-        else if (pointer->kind != LOCAL) p->opaque = "the last dispatch writes to an image, a device address or a buffer that it picks as it runs";
+        else if (pointer->kind == PUSHED) APPEND(p->addresses, pointer->value);
+        else if (pointer->kind != LOCAL) p->opaque = "the last dispatch writes to an image, or to a place that it works out as it runs";
     }
 }
 
@@ -178,6 +226,7 @@ static void release_pipeline(struct device *d, void *object) {
     struct pipeline *p = object;
     clear_names(&p->names);
     free(p->outputs.at);
+    free(p->addresses.at);
 }
 
 VkResult hook_CreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32_t count, const VkComputePipelineCreateInfo *infos,

@@ -34,8 +34,8 @@ struct buffer {
 
 struct gpu {
     // To be set before open_gpu.
-    bool old;                // Vulkan 1.0, with no extensions
-    const void *features;    // a chain for the device
+    bool old;                      // Vulkan 1.0, with no extensions
+    const void *features;          // a chain for the device
     const char *const *extensions; // ends in NULL
     bool push, dynamic, address;
 
@@ -60,8 +60,6 @@ static VkDescriptorType descriptor_type(const struct gpu *g) {
 // Lavapipe's one type of memory is mapped and coherent.
 static VkResult make_buffer(struct gpu *g, VkBufferUsageFlags usage, struct buffer *b) {
     MUST(vkCreateBuffer(g->device, &(VkBufferCreateInfo)INFO(BUFFER_CREATE_INFO, .size = ARENA, .usage = usage), NULL, &b->handle));
-    VkMemoryRequirements needs;
-    vkGetBufferMemoryRequirements(g->device, b->handle, &needs);
     VkMemoryAllocateFlagsInfo flags = INFO(MEMORY_ALLOCATE_FLAGS_INFO, .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT);
     VkMemoryAllocateInfo info = INFO(MEMORY_ALLOCATE_INFO, .pNext = g->address ? &flags : NULL, .allocationSize = 4096);
     VkResult result = vkAllocateMemory(g->device, &info, NULL, &b->memory);
@@ -101,7 +99,7 @@ static void make_pipeline(struct gpu *g) {
                                                .flags = g->push ? VK_DESCRIPTOR_SET_LAYOUT_CREATE_PUSH_DESCRIPTOR_BIT_KHR : 0);
     MUST(vkCreateDescriptorSetLayout(g->device, &set, NULL, &g->set_layout));
     VkPipelineLayoutCreateInfo layout = INFO(PIPELINE_LAYOUT_CREATE_INFO, .setLayoutCount = 1, .pSetLayouts = &g->set_layout, .pushConstantRangeCount = 1,
-                                             .pPushConstantRanges = &(VkPushConstantRange){VK_SHADER_STAGE_COMPUTE_BIT, 0, 16});
+                                             .pPushConstantRanges = &(VkPushConstantRange){VK_SHADER_STAGE_COMPUTE_BIT, 0, 24});
     MUST(vkCreatePipelineLayout(g->device, &layout, NULL, &g->layout));
     VkShaderModuleCreateInfo code = INFO(SHADER_MODULE_CREATE_INFO, .pCode = g->address ? address_spirv : double_spirv,
                                          .codeSize = g->address ? sizeof address_spirv : sizeof double_spirv);
@@ -199,7 +197,7 @@ static void set_x(struct gpu *g, float x) {
     for (int i = 0; i < 4; i++) g->arena.floats[i] = x;
 }
 
-static double seconds(void) {
+static inline double seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec + now.tv_nsec / 1e9;

@@ -10,7 +10,8 @@
 // Recording   secondary; reused; overwritten: a fill follows the copy; labelled
 // The device  old: Vulkan 1.0; plain: timeline semaphores are turned off
 // Others      impatient: gives up on a wait after 20 ms; late=SECONDS: says if a
-//             step took that long; early: see wait_early; bench=N: times N submissions
+//             step took that long; early: see wait_early; bench=N: times N submissions;
+//             invalid: makes a call that the validation layer must object to
 
 #include <pthread.h>
 
@@ -133,7 +134,7 @@ static void bind(struct probe *p, VkCommandBuffer commands) {
     VkDescriptorBufferInfo vectors[] = VECTORS(g, Y);
     if (g->address) {
         VkDeviceAddress arena = vkGetBufferDeviceAddress(g->device, &(VkBufferDeviceAddressInfo)INFO(BUFFER_DEVICE_ADDRESS_INFO, .buffer = g->arena.handle));
-        vkCmdPushConstants(commands, g->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, 16, (VkDeviceAddress[]){arena + X, arena + Y});
+        vkCmdPushConstants(commands, g->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, 24, (VkDeviceAddress[]){arena + X, arena + Y, arena + Y + VECTOR});
     } else if (has("push-template")) {
         EXTENSION(g, vkCmdPushDescriptorSetWithTemplateKHR)(commands, p->template, g->layout, 0, vectors);
     } else if (g->push) {
@@ -313,7 +314,10 @@ int main(int argc, char **argv) {
     words = argv + 1;
     struct probe first, second;
     open_probe(&first);
-    if (has("early")) {
+    if (has("invalid")) {
+        vkCmdDispatch(first.copy, 0, 0, 0); // before its recording has begun
+        _exit(0);
+    } else if (has("early")) {
         wait_early(&first);
     } else if (value_of("bench=")) {
         bench(&first, atoi(value_of("bench=")));
