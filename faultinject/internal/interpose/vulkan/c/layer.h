@@ -8,10 +8,11 @@
 
 #define _GNU_SOURCE
 #define VK_NO_PROTOTYPES
-#include <stdatomic.h>
-#include <stddef.h>
 #include <vulkan/vk_layer.h>
 #include <vulkan/vulkan.h>
+
+#include <stdatomic.h>
+#include <stddef.h>
 
 #ifndef VK_VERSION_1_3
 #error "the layer needs the headers of Vulkan 1.3 or later"

@@ -4,13 +4,14 @@
 //     SUBMITTED WAITED x y past-y copy-of-y copy-of-past-y
 //
 // Submitting  submit2, submit2-khr; split: the copy is a batch of its own;
-//             relay: each step waits for the last one's binary semaphore
+//             relay: each step waits for the last one's binary semaphore;
+//             empty: a submission with no work comes first
 // Waiting     timeline, timeline-khr, counter, poll, queue, device, event, query; else a fence
 // Binding     copied, template, push, push-template, dynamic, address; else a written set
 // Recording   secondary; reused; overwritten: a fill follows the copy; labelled
 // The device  old: Vulkan 1.0; plain: timeline semaphores are turned off
-// Others      impatient: gives up on a wait after 20 ms; late=SECONDS: says if a
-//             step took that long; early: see wait_early; bench=N: times N submissions;
+// Others      impatient: gives up on step 2 after 20 ms; late=SECONDS: says if that
+//             step took so long; early: see wait_early; bench=N: times N submissions;
 //             invalid: makes a call that the validation layer must object to
 
 #include <pthread.h>
@@ -199,6 +200,7 @@ static VkResult submit2(struct probe *p, uint32_t batches, uint32_t waits, uint3
 static VkResult submit(struct probe *p) {
     struct gpu *g = &p->gpu;
     uint32_t batches = 1 + has("split"), waits = has("relay") && p->submitted, signals = p->timelines + has("relay");
+    if (has("empty")) MUST(vkQueueSubmit(g->queue, 1, &(VkSubmitInfo)INFO(SUBMIT_INFO), VK_NULL_HANDLE));
     if (value_of("submit2")) return submit2(p, batches, waits, signals);
     VkSemaphore semaphores[] = {p->timeline, p->relay};
     VkTimelineSemaphoreSubmitInfo values = INFO(TIMELINE_SEMAPHORE_SUBMIT_INFO, .signalSemaphoreValueCount = signals, .pSignalSemaphoreValues = (uint64_t[]){p->submitted + 1, 0});
@@ -222,7 +224,7 @@ static VkResult poll_once(struct probe *p) {
 
 static VkResult wait(struct probe *p) {
     struct gpu *g = &p->gpu;
-    uint64_t timeout = has("impatient") ? 20000000 : UINT64_MAX, stamp;
+    uint64_t timeout = has("impatient") && p->submitted == 2 ? 20000000 : UINT64_MAX, stamp;
     VkSemaphoreWaitInfo reached = INFO(SEMAPHORE_WAIT_INFO, .semaphoreCount = 1, .pSemaphores = &p->timeline, .pValues = &p->submitted);
     if (has("timeline")) return vkWaitSemaphores(g->device, &reached, timeout);
     if (has("timeline-khr")) return EXTENSION(g, vkWaitSemaphoresKHR)(g->device, &reached, timeout);
@@ -253,7 +255,7 @@ static void step(struct probe *p, int n) {
     p->submitted++;
     if (!has("reused")) p->image_layout = p->image_layout == VK_IMAGE_LAYOUT_GENERAL ? VK_IMAGE_LAYOUT_TRANSFER_DST_OPTIMAL : VK_IMAGE_LAYOUT_GENERAL;
     VkResult waited = wait(p);
-    bool late = value_of("late=") && seconds() - start >= atof(value_of("late="));
+    bool late = n == 2 && value_of("late=") && seconds() - start >= atof(value_of("late="));
     if (waited == VK_SUCCESS) MUST(vkWaitForFences(g->device, 1, &g->fence, VK_TRUE, UINT64_MAX));
     const float *y = g->arena.floats + Y / 4, *copy = g->staging.floats;
     printf("ok %s %g %g %g %g %g%s\n", name_of(waited), g->arena.floats[0], y[0], y[4], copy[0], copy[2], late ? " late" : "");

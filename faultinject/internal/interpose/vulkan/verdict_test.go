@@ -1,0 +1,61 @@
+package vulkan_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/sputter/sputter/faultinject"
+	"github.com/sputter/sputter/faultinject/program"
+)
+
+func TestVerdicts(t *testing.T) {
+	validate(t)
+	for _, c := range []struct{ manner, fault, want string }{
+		{"careful", "fail error=hang nth=2", "held exit"},
+		{"careful", "skip nth=2", "violated prefix"},
+		{"careful", "poison nth=2", "violated prefix"},
+		{"careful", "fail nth=4", "missed"},
+		{"careless", "fail error=oom nth=2", "violated prefix"},
+		{"careless", "fail error=hang nth=2", "violated prefix"},
+		{"crashes", "fail error=hang nth=2", "violated cause"},
+		{"recovers", "fail error=hang nth=2", "held"},
+		{"recovers", "fail error=hang nth=2 times=2", "held exit"},
+		{"heedless", "fail error=hang nth=8", "violated prefix"},  // in the forked child
+		{"heedless", "fail error=hang nth=11", "violated prefix"}, // in the spawned one
+		{"hangs", "fail error=hang nth=2", "violated liveness"},
+		{"careless", "stall nth=2", "violated liveness"},
+	} {
+		t.Run(c.manner+" under "+c.fault, func(t *testing.T) {
+			if c.want == "violated liveness" && !full() {
+				t.Skip("waits 10 s: set SPUTTER_FULL=1")
+			}
+			t.Parallel()
+			s := scenario(c.fault)
+			s.Engine.GPUTimeout = time.Second
+			result := replay(t, explorer(t, program.Options{Args: command(t, "engine "+c.manner)}), s)
+			if got := outcome(result); got != c.want {
+				t.Errorf("got %s, want %s: %+v", got, c.want, result.Requests)
+			}
+		})
+	}
+}
+
+func TestASweepReachesEveryThreadAndChild(t *testing.T) {
+	if !full() {
+		t.Skip("starts a hundred devices: set SPUTTER_FULL=1")
+	}
+	e := explorer(t, program.Options{Args: command(t, "engine family")})
+	e.Kinds = []faultinject.Kind{faultinject.Fail, faultinject.Alloc}
+	last := map[faultinject.Kind]int{}
+	for _, c := range sweep(t, e, 0)[1:] {
+		f := c.Scenario.Faults[0]
+		last[f.Kind] = max(last[f.Kind], f.Nth)
+		if got := outcome(c.Result); got != "held exit" {
+			t.Errorf("%v: %s", f, got)
+		}
+	}
+	// Two threads and two children each make three submissions and two allocations.
+	if last[faultinject.Fail] != 12 || last[faultinject.Alloc] != 8 {
+		t.Errorf("the last sites are %v", last)
+	}
+}
