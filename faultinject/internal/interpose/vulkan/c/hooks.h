@@ -47,9 +47,12 @@
     X(CmdPushDescriptorSetWithTemplate, PFN_vkCmdPushDescriptorSetWithTemplateKHR)              \
     X(CmdBindDescriptorSets2, record_with_info) X(CmdPushDescriptorSet2, record_with_info)      \
     X(CmdPushDescriptorSetWithTemplate2, record_with_info) X(CmdBindShadersEXT, bind_shaders)   \
-    X(CmdPushConstants2, record_with_info)
+    X(CmdPushConstants2, record_with_info) X(WaitForPresent2KHR, wait_for_present)              \
+    X(GetPastPresentationTimingEXT, get_timing)
 
 typedef void(VKAPI_PTR *record_with_info)(VkCommandBuffer, const void *);
 typedef void(VKAPI_PTR *bind_shaders)(VkCommandBuffer, uint32_t, const VkShaderStageFlagBits *, const void *);
+typedef VkResult(VKAPI_PTR *wait_for_present)(VkDevice, VkSwapchainKHR, const void *);
+typedef VkResult(VKAPI_PTR *get_timing)(VkDevice, const void *, void *);
 
 #define DEVICE_CALLS(X) X(EndCommandBuffer) X(CmdBeginQuery)

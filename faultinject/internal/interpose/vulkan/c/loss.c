@@ -129,6 +129,8 @@ TELLS_OF_LOSS(GetSwapchainStatusKHR, (VkDevice device, VkSwapchainKHR chain), ch
 TELLS_OF_LOSS(GetSwapchainCounterEXT, (VkDevice device, VkSwapchainKHR chain, VkSurfaceCounterFlagBitsEXT counter, uint64_t *value),
               chain, counter, value)
 TELLS_OF_LOSS(WaitForPresentKHR, (VkDevice device, VkSwapchainKHR chain, uint64_t id, uint64_t timeout), chain, id, timeout)
+TELLS_OF_LOSS(WaitForPresent2KHR, (VkDevice device, VkSwapchainKHR chain, const void *info), chain, info)
+TELLS_OF_LOSS(GetPastPresentationTimingEXT, (VkDevice device, const void *info, void *timings), info, timings)
 TELLS_OF_LOSS(GetRefreshCycleDurationGOOGLE, (VkDevice device, VkSwapchainKHR chain, VkRefreshCycleDurationGOOGLE *cycle), chain, cycle)
 TELLS_OF_LOSS(GetPastPresentationTimingGOOGLE, (VkDevice device, VkSwapchainKHR chain, uint32_t *count, VkPastPresentationTimingGOOGLE *timings),
               chain, count, timings)
