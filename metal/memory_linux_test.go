@@ -7,8 +7,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
-
-	"go.uber.org/goleak"
+	"testing/synctest"
 
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
@@ -128,12 +127,14 @@ func TestAttentionReachesThousandsOfPages(t *testing.T) {
 	}
 }
 
-func TestDecodingLeavesNothingBehind(t *testing.T) {
+// The bubble fails the test if a goroutine outlives it, however long it takes to tell.
+func TestDecodingLeavesNothingBehind(t *testing.T) { synctest.Test(t, decodeAndAudit) }
+
+func decodeAndAudit(t *testing.T) {
 	steps := 40
 	if full() {
 		steps = 1000
 	}
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	m, d := onStandIn(t)
 	idle := m.Live()
 	model := loadBuiltin(t, d, engine.Config{Path: device.PathStep})

@@ -27,6 +27,10 @@ func must[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
+// never is a deadline that no load on the machine can bring about. The stand-in
+// takes seconds for a command buffer, and a starved one takes minutes.
+const never = time.Duration(math.MaxInt64)
+
 func full() bool { return os.Getenv("SPUTTER_FULL") == "1" }
 
 // opened opens a device for the length of the test.
@@ -40,6 +44,7 @@ func opened(t *testing.T, open func() (device.Device, error)) device.Device {
 func loadBuiltin(t *testing.T, d device.Device, config engine.Config) *engine.Model {
 	t.Helper()
 	file := must(engine.Open(t.Context(), "builtin", nil))(t)
+	config.Timeout = never
 	model := must(engine.Load(t.Context(), file, d, config))(t)
 	t.Cleanup(model.Close)
 	return model
@@ -194,7 +199,7 @@ func TestARealModelGivesTheTokensOfTheCPU(t *testing.T) {
 	t.Cleanup(func() { file.Close() })
 	request := engine.Request{Prompt: must(file.Prompt("The capital of France is"))(t), MaxTokens: 4}
 	reply := func(d device.Device) string {
-		model := must(engine.Load(t.Context(), file, d, engine.Config{Timeout: 10 * time.Minute}))(t)
+		model := must(engine.Load(t.Context(), file, d, engine.Config{Timeout: never}))(t)
 		defer model.Close()
 		return file.Text(must(generate(t, model, request))(t))
 	}

@@ -11,7 +11,7 @@ import (
 // The fault layer wraps this device as it does any other.
 func TestFoundingScenariosHoldAndUnguardedViolatesThem(t *testing.T) {
 	open := opener(t)
-	runner := &harness.Runner{OpenDevice: func(harness.Settings) (device.Device, error) { return open() }}
+	runner := &harness.Runner{Patience: never, OpenDevice: func(harness.Settings) (device.Device, error) { return open() }}
 	defer runner.Close()
 
 	for _, name := range scenarios.Founding() {

@@ -124,7 +124,7 @@ func (r *rig) noise(n int) []float32 {
 
 func label() device.Label {
 	return device.Label{
-		Phase: device.PhaseDecode, Path: device.PathStep, Timeout: 5 * time.Minute,
+		Phase: device.PhaseDecode, Path: device.PathStep, Timeout: 1000 * time.Hour,
 		Spans: []device.Span{{Owner: device.Owner{Session: 1, Request: device.NoRequest}, Pos: 3, Rows: 1}},
 	}
 }

@@ -29,18 +29,23 @@ func compileForMetal(source *byte, replyAddress uintptr) {
 	var reply func(compiled bool, text string)
 	purego.RegisterFunc(&reply, replyAddress)
 
-	code, err := translate(unix.BytePtrToString(source))
-	var path string
+	reply(Compile(unix.BytePtrToString(source)))
+}
+
+// Compile builds Metal source, and returns the library's path or the diagnostics.
+// A C program that links the stand-in gets them from the program that
+// SPUTTER_METAL_STANDIN names, which it runs with the argument "compile".
+func Compile(source string) (compiled bool, text string) {
+	code, err := translate(source)
 	if err == nil {
 		// Metal's char is signed, and its pointers may alias.
-		path, err = build(code, "-O2", "-fsigned-char", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno",
+		text, err = build(code, "-O2", "-fsigned-char", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno",
 			"-Wall", "-Wdouble-promotion", "-Werror")
 	}
 	if err != nil {
-		reply(false, err.Error())
-		return
+		return false, err.Error()
 	}
-	reply(true, path)
+	return true, text
 }
 
 // build compiles C++ to a shared library, or finds it in the user's cache.

@@ -41,6 +41,10 @@ type Metal struct {
 	EndNext func(code int, description string, dispatches int)
 	// Forget removes a method that older systems lack.
 	Forget func(selector string)
+	// Seal makes a method impossible to replace, for the rest of the process.
+	Seal func(selector string)
+	// ZeroBuffers makes new buffers zero, as Metal's are, and not NaN.
+	ZeroBuffers func()
 	// Hold stops the GPU from starting command buffers, or lets it go on.
 	Hold func(held bool)
 	// Drain returns once every committed command buffer has ended.
@@ -59,7 +63,7 @@ type Metal struct {
 func Start(t testing.TB) *Metal {
 	t.Helper()
 	Require(t, compiler())
-	m, err := load()
+	m, err := Load()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -84,7 +88,8 @@ func Require(t testing.TB, program string) {
 	}
 }
 
-var load = sync.OnceValues(func() (*Metal, error) {
+// Load is Start for a process that is no test. Nothing audits it.
+var Load = sync.OnceValues(func() (*Metal, error) {
 	path, err := build("#include <metal.cpp>\n", "-O1", "-fvisibility=hidden", "-Wall", "-Werror")
 	if err != nil {
 		return nil, fmt.Errorf("build the Metal stand-in: %w", err)
@@ -93,14 +98,17 @@ var load = sync.OnceValues(func() (*Metal, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Metal{Libraries: mtl.Libraries{ObjC: path, Metal: path, CoreGraphics: path}}
-	var start func(compile func(source *byte, reply uintptr))
+	// On a Mac, dlsym finds an inserted library's function before Metal's. Here
+	// that takes a search of the whole process, which has the empty name.
+	m := &Metal{Libraries: mtl.Libraries{ObjC: path, Metal: "", CoreGraphics: path}}
+	var compileWith func(compile func(source *byte, reply uintptr))
 	for name, control := range map[string]any{
-		"start": &start, "fail": &m.Fail, "end_next": &m.EndNext, "forget": &m.Forget, "hold": &m.Hold,
+		"compile_with": &compileWith, "seal": &m.Seal, "zero_buffers": &m.ZeroBuffers,
+		"fail": &m.Fail, "end_next": &m.EndNext, "forget": &m.Forget, "hold": &m.Hold,
 		"drain": &m.Drain, "commits": &m.Commits, "live": &m.Live, "borrowed": &m.Borrowed, "audit": &m.Audit,
 	} {
 		purego.RegisterLibFunc(control, library, "standin_"+name)
 	}
-	start(compileForMetal)
+	compileWith(compileForMetal)
 	return m, nil
 })

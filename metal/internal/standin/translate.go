@@ -45,7 +45,8 @@ func entryPoint(name string, parameters []string) (string, error) {
 				argument = "*" + argument
 			}
 			arguments = append(arguments, argument)
-			needs = append(needs, fmt.Sprintf("{%s, %t, sizeof(%[3]s), alignof(%[3]s)}", slot, space == "constant", typ))
+			writable := space == "device" && !strings.HasPrefix(typ, "device const ")
+			needs = append(needs, fmt.Sprintf("{%s, %t, %t, sizeof(%[4]s), alignof(%[4]s)}", slot, space == "constant", writable, typ))
 			continue
 		}
 		m := builtInParameter.FindStringSubmatch(parameter)

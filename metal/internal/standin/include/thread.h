@@ -34,7 +34,7 @@ struct Host {
 // reference's type, or of one element.
 struct Parameter {
     unsigned slot;
-    bool is_constant;
+    bool is_constant, is_writable;
     unsigned long size;
     unsigned long alignment;
 };

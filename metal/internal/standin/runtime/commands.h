@@ -1,14 +1,19 @@
-// Queues, command buffers and encoders, and the thread that plays the GPU.
+// Queues and command buffers, and the thread that plays the GPU.
 #pragma once
 #include <array>
 #include <deque>
+#include <functional>
 
 #include "resources.h"
 
-inline Class queue_class{"MTLCommandQueue"}, command_buffer_class{"MTLCommandBuffer"},
-    encoder_class{"MTLComputeCommandEncoder"};
+// As on a Mac, a command buffer's and an encoder's classes inherit some of their methods.
+inline Class &queue_class = declare("MTLCommandQueue"), &command_buffer_base = declare("_MTLCommandBuffer"),
+             &command_buffer_class = declare("MTLCommandBuffer", command_buffer_base),
+             &encoder_base = declare("_MTLCommandEncoder"), &encoder_class = declare("MTLComputeCommandEncoder", encoder_base),
+             &blit_class = declare("MTLBlitCommandEncoder", encoder_base), &event_class = declare("MTLSharedEvent"),
+             &fence_class = declare("MTLFence");
 
-enum : NSUInteger { StatusNotEnqueued = 0, StatusCommitted = 2, StatusScheduled = 3, StatusCompleted = 4, StatusError = 5 };
+enum : NSUInteger { StatusNotEnqueued = 0, StatusEnqueued = 1, StatusCommitted = 2, StatusScheduled = 3, StatusCompleted = 4, StatusError = 5 };
 enum : NSUInteger { UsageRead = 1, UsageWrite = 2 };
 enum : NSInteger { ErrorInternal = 1, ErrorAccessRevoked = 4 };
 
@@ -19,17 +24,37 @@ struct Dispatch {
     unsigned threads;
     // What useResources declared since the dispatch before. Metal does not retain these.
     std::vector<std::pair<Buffer *, NSUInteger>> used;
+    // Unless it is empty, this takes the kernel's place: a copy or a signal.
+    std::function<void()> other = {};
+};
+
+struct Event : Object {
+    uint64_t value = 0;
+
+    Event() : Object(event_class) {}
+    uint64_t signaledValue() { return value; }
+};
+
+struct Fence : Object {
+    bool updated = false;
+
+    Fence() : Object(fence_class) {}
 };
 
 struct CommandBuffer;
-struct Encoder;
+struct ComputeEncoder;
+struct BlitEncoder;
 
 struct Queue : Object {
     static constexpr int max_in_flight = 64;
     int in_flight = 0;
     bool revoked = false;
 
-    Queue() : Object(queue_class) {}
+    Object *device;
+
+    explicit Queue(Object *device) : Object(queue_class), device(device->retain()) {}
+    void dealloc() override { device->release(); }
+    CommandBuffer *commandBufferWithUnretainedReferences() { return send<CommandBuffer *>("commandBuffer"); }
     CommandBuffer *commandBuffer();
 };
 
@@ -40,21 +65,24 @@ inline struct {
     size_t dispatches;
 } ending;
 
-inline std::deque<CommandBuffer *> &committed = *new std::deque<CommandBuffer *>;
+// The one GPU takes command buffers in this order, and waits for each to be committed.
+inline std::deque<CommandBuffer *> &enqueued = *new std::deque<CommandBuffer *>;
 inline bool gpu_held;
 inline long commits;
 
-struct CommandBuffer : Object {
+struct CommandBuffer : Labelled {
     Queue *queue;
+    Object *maker;
     NSUInteger stage = StatusNotEnqueued;
-    bool encoding = false;
+    bool encoding = false, handled = false;
     NSInteger code = 0;
     std::string description;
     std::vector<Dispatch> dispatches;
     std::vector<Object *> retained;
+    std::vector<Block *> handlers;
     std::deque<std::string> inline_bytes;
 
-    explicit CommandBuffer(Queue *of) : Object(command_buffer_class), queue(of) {
+    explicit CommandBuffer(Queue *of) : Labelled(command_buffer_class), queue(of), maker(of->device->retain()) {
         keep(queue);
         queue->in_flight++;
     }
@@ -75,24 +103,55 @@ struct CommandBuffer : Object {
         if (stage == StatusNotEnqueued) {
             retire();
         }
+        std::for_each(handlers.begin(), handlers.end(), _Block_release);
+        maker->release();
     }
 
-    Encoder *computeCommandEncoder();
+    Object *device() { return maker; }
+
+    bool may_encode() { return require(stage < StatusCommitted && !encoding, "a command buffer is committed, or has an open encoder"); }
+    ComputeEncoder *computeCommandEncoder() { return send<ComputeEncoder *>("computeCommandEncoderWithDispatchType:", NSUInteger(0)); }
+    ComputeEncoder *computeCommandEncoderWithDispatchType(NSUInteger);
+    BlitEncoder *blitCommandEncoder();
+
+    void add(std::function<void()> step) { dispatches.push_back({.other = std::move(step)}); }
+
+    void encodeSignalEvent(Event *event, uint64_t value) {
+        if (may_encode() && is_live(event, event_class)) {
+            keep(event);
+            add([=] { event->value = value; });
+        }
+    }
+
+    void addCompletedHandler(const Block *handler) {
+        if (require(stage < StatusCommitted, "a handler is added after the commit")) {
+            handlers.push_back(_Block_copy(handler));
+        }
+    }
+
+    void enqueue() {
+        if (require(stage == StatusNotEnqueued, "a command buffer is enqueued twice")) {
+            stage = StatusEnqueued;
+            retain();
+            enqueued.push_back(this);
+        }
+    }
 
     void commit() {
-        if (require(stage == StatusNotEnqueued, "commit of a committed command buffer") &&
+        if (require(stage < StatusCommitted, "commit of a committed command buffer") &&
             require(!encoding, "commit with an open encoder")) {
+            if (stage == StatusNotEnqueued) {
+                enqueue();
+            }
             stage = StatusCommitted;
             commits++;
-            retain();
-            committed.push_back(this);
             changed.notify_all();
         }
     }
 
     void waitUntilCompleted() {
-        if (require(stage != StatusNotEnqueued, "wait for a command buffer that is not committed")) {
-            changed.wait(state, [this] { return stage >= StatusCompleted; });
+        if (require(stage >= StatusCommitted, "wait for a command buffer that is not committed")) {
+            changed.wait(state, [this] { return handled; });
         }
     }
 
@@ -124,9 +183,21 @@ struct CommandBuffer : Object {
         }
         stage = code == 0 ? StatusCompleted : StatusError;
         retire();
+        state.unlock();
+        void *pool = objc_autoreleasePoolPush();
+        for (Block *handler : handlers) {
+            (*handler)(this);
+        }
+        objc_autoreleasePoolPop(pool);
+        state.lock();
+        handled = true;
     }
 
     bool run(const Dispatch &dispatch, std::map<Buffer *, NSUInteger> &resident) {
+        if (dispatch.other) {
+            dispatch.other();
+            return true;
+        }
         for (auto [buffer, usage] : dispatch.used) {
             if (buffer->references == 0) {
                 return abort("a buffer given to useResources was released before its dispatch ran");
@@ -153,90 +224,6 @@ struct CommandBuffer : Object {
     }
 };
 
-struct Encoder : Object {
-    struct Binding {
-        char *bytes;
-        NSUInteger offset, size;
-    };
-
-    CommandBuffer *commands;
-    bool ended = false;
-    Pipeline *pipeline = nullptr;
-    Binding bindings[standin::buffer_slots] = {};
-    std::vector<std::pair<Buffer *, NSUInteger>> used;
-
-    explicit Encoder(CommandBuffer *of) : Object(encoder_class), commands(of) { commands->retain(); }
-
-    void dealloc() override {
-        require(ended, "an encoder was released without endEncoding");
-        commands->release();
-    }
-
-    bool is_open() { return require(!ended, "an encoder was used after endEncoding"); }
-    bool has_slot(NSUInteger index) { return is_open() && require(index < standin::buffer_slots, "there are 31 buffer slots"); }
-
-    void setComputePipelineState(Pipeline *next) {
-        if (is_open() && is_live(next, pipeline_class)) {
-            commands->keep(pipeline = next);
-        }
-    }
-
-    void setBytes(const void *bytes, NSUInteger length, NSUInteger index) {
-        if (has_slot(index) && require(length <= 4096, "setBytes takes at most 4 KB")) {
-            bindings[index] = {commands->inline_bytes.emplace_back(static_cast<const char *>(bytes), length).data(), 0, length};
-        }
-    }
-
-    void setBuffer(Buffer *buffer, NSUInteger offset, NSUInteger index) {
-        if (has_slot(index) && is_live(buffer, buffer_class) && require(offset < buffer->size, "an offset is outside its buffer")) {
-            commands->keep(buffer);
-            bindings[index] = {buffer->bytes + offset, offset, buffer->size - offset};
-        }
-    }
-
-    void useResources(Buffer *const *resources, NSUInteger count, NSUInteger usage) {
-        require(usage != 0 && (usage & ~(UsageRead | UsageWrite)) == 0, "unknown resource usage");
-        for (NSUInteger i = 0; i < count && is_open() && is_live(resources[i], buffer_class); i++) {
-            used.emplace_back(resources[i], usage);
-        }
-    }
-
-    bool satisfies(const standin::Parameter &parameter) {
-        const Binding &binding = bindings[parameter.slot];
-        const unsigned long alignment = parameter.is_constant ? 256 : std::max(4ul, parameter.alignment);
-        return require(binding.bytes != nullptr, "a kernel's buffer slot is unbound") &&
-               require(binding.size >= parameter.size, "a binding is smaller than its parameter") &&
-               require(binding.offset % alignment == 0, "an offset is misaligned");
-    }
-
-    void dispatchThreadgroups(MTLSize groups, MTLSize threads) {
-        if (!is_open() || !require(pipeline != nullptr, "dispatch with no pipeline") ||
-            !require(groups.width * groups.height * groups.depth != 0, "dispatch of no threadgroups") ||
-            !require(threads.height == 1 && threads.depth == 1, "the stand-in runs one-dimensional threadgroups only") ||
-            !require(threads.width >= 1 && threads.width <= fibers::max_threads, "a threadgroup has 1 to 1024 threads")) {
-            return;
-        }
-        Dispatch dispatch = {pipeline, {}, groups, unsigned(threads.width), std::move(used)};
-        used.clear();
-        for (unsigned i = 0; i < pipeline->kernel->parameter_count; i++) {
-            const standin::Parameter &parameter = pipeline->kernel->parameters[i];
-            if (!satisfies(parameter)) {
-                return;
-            }
-            void *start = bindings[parameter.slot].bytes;
-            require(std::count(dispatch.slots.begin(), dispatch.slots.end(), start) == 0, "two arguments of a kernel overlap");
-            dispatch.slots[parameter.slot] = start;
-        }
-        commands->dispatches.push_back(std::move(dispatch));
-    }
-
-    void endEncoding() {
-        is_open();
-        ended = true;
-        commands->encoding = false;
-    }
-};
-
 inline CommandBuffer *Queue::commandBuffer() {
     if (fails("commandBuffer") || !require(in_flight < max_in_flight, "a 65th command buffer would block")) {
         return nullptr;
@@ -244,23 +231,14 @@ inline CommandBuffer *Queue::commandBuffer() {
     return autorelease(new CommandBuffer(this));
 }
 
-inline Encoder *CommandBuffer::computeCommandEncoder() {
-    if (fails("computeCommandEncoder") ||
-        !require(stage == StatusNotEnqueued && !encoding, "a command buffer is committed, or has an open encoder")) {
-        return nullptr;
-    }
-    encoding = true;
-    return autorelease(new Encoder(this));
-}
-
-inline void *run_gpu(void *) {
-    std::lock_guard<std::mutex> hold(state);
+inline void run_gpu() {
+    std::lock_guard hold(state);
     for (;;) {
-        changed.wait(state, [] { return !gpu_held && !committed.empty(); });
-        CommandBuffer *next = committed.front();
+        changed.wait(state, [] { return !gpu_held && !enqueued.empty() && enqueued.front()->stage == StatusCommitted; });
+        CommandBuffer *next = enqueued.front();
         next->execute();
         next->release();
-        committed.pop_front();
+        enqueued.pop_front();
         changed.notify_all();
     }
 }

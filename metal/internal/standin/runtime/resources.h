@@ -1,15 +1,17 @@
-// Strings, errors, buffers, libraries and pipelines.
+// Buffers, heaps, libraries and pipelines.
 #pragma once
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "fibers.h"
-#include "objc.h"
+#include "foundation.h"
 
-inline Class string_class{"NSString"}, error_class{"NSError"}, buffer_class{"MTLBuffer"},
-    options_class{"MTLCompileOptions"}, library_class{"MTLLibrary"}, function_class{"MTLFunction"},
-    pipeline_class{"MTLComputePipelineState"};
+inline Class &buffer_class = declare("MTLBuffer"), &heap_class = declare("MTLHeap"),
+             &heap_descriptor_class = declare("MTLHeapDescriptor"), &options_class = declare("MTLCompileOptions"),
+             &library_class = declare("MTLLibrary"), &function_class = declare("MTLFunction"),
+             &pipeline_class = declare("MTLComputePipelineState"),
+             &reflection_class = declare("MTLComputePipelineReflection"), &binding_class = declare("MTLBinding");
 
 // The failures that a test has ordered: how many more calls of each name fail.
 inline std::map<std::string, long> ordered;
@@ -19,28 +21,11 @@ inline bool fails(const std::string &name) {
     return order != ordered.end() && order->second-- > 0;
 }
 
-struct String : Object {
-    std::string text;
-
-    explicit String(std::string text) : Object(string_class), text(std::move(text)) {}
-    void dealloc() override { text.assign(text.size(), '?'); }
-    const char *UTF8String() { return text.c_str(); }
-};
-
-struct Error : Object {
-    std::string domain_name, description;
-    NSInteger number;
-
-    Error(const char *domain, NSInteger code, std::string text)
-        : Object(error_class), domain_name(domain), description(std::move(text)), number(code) {}
-    String *domain() { return autorelease(new String(domain_name)); }
-    NSInteger code() { return number; }
-    String *localizedDescription() { return autorelease(new String(description)); }
-};
-
 inline const NSUInteger page_size = sysconf(_SC_PAGESIZE);
 
 inline long borrowed_buffers;
+inline NSUInteger allocated;
+inline bool zeroes_buffers;
 
 // A buffer ends at a page that faults. Its GPU address is a second mapping,
 // which faults too unless useResources has made it resident.
@@ -50,15 +35,17 @@ struct Buffer : Object {
 
     Buffer(void *borrowed, NSUInteger length) : Object(buffer_class), size(length), bytes(static_cast<char *>(borrowed)) {
         borrowed_buffers++;
+        allocated += size;
     }
 
-    // Metal zeroes a new buffer. This one is all NaN, as a recycled one may be.
+    // Metal zeroes a new buffer. This one is all NaN, as a recycled one may be, unless a test says not.
     explicit Buffer(NSUInteger length) : Object(buffer_class), size(length) {
         mapped = (length + page_size - 1) / page_size * page_size;
         host_mapping = reserve();
         mprotect(host_mapping, mapped, PROT_READ | PROT_WRITE);
         bytes = host_mapping + (mapped - length) / 4 * 4;
-        std::memset(bytes, 0xff, length);
+        std::memset(bytes, zeroes_buffers ? 0 : 0xff, length);
+        allocated += size;
     }
 
     char *reserve() {
@@ -66,6 +53,7 @@ struct Buffer : Object {
     }
 
     void dealloc() override {
+        allocated -= size;
         borrowed_buffers -= host_mapping == nullptr;
         for (char *mapping : {host_mapping, gpu_mapping}) {
             if (mapping != nullptr) {
@@ -99,6 +87,22 @@ struct Buffer : Object {
     }
 };
 
+struct HeapDescriptor : Object {
+    NSUInteger bytes = 0;
+
+    HeapDescriptor() : Object(heap_descriptor_class) {}
+    void setSize(NSUInteger size) { bytes = size; }
+    NSUInteger size() { return bytes; }
+    void setStorageMode(NSUInteger mode) { require(mode == 0, "the stand-in has shared storage only"); }
+    void setHazardTrackingMode(NSUInteger mode) { require(mode <= 2, "unknown hazard tracking mode"); }
+};
+
+// Only its buffers take memory.
+struct Heap : Object {
+    Heap() : Object(heap_class) {}
+    Buffer *newBufferWithLength(NSUInteger length, NSUInteger) { return new Buffer(length); }
+};
+
 struct CompileOptions : Object {
     static constexpr NSInteger MTLMathModeSafe = 0, MTLMathFloatingPointFunctionsPrecise = 1;
     static constexpr NSUInteger MTLLanguageVersion3_0 = 196608;
@@ -118,6 +122,7 @@ struct Function : Object {
     const standin::Kernel *kernel;
 
     Function(std::string name, const standin::Kernel *kernel) : Object(function_class), name(std::move(name)), kernel(kernel) {}
+    String *copyName() { return autorelease(new String(name)); }
 };
 
 struct Library : Object {
@@ -136,11 +141,37 @@ struct Library : Object {
     }
 };
 
-struct Pipeline : Object {
+struct Pipeline : Labelled {
     std::string name;
     const standin::Kernel *kernel;
 
-    explicit Pipeline(const Function &function) : Object(pipeline_class), name(function.name), kernel(function.kernel) {}
+    explicit Pipeline(const Function &function) : Labelled(pipeline_class), name(function.name), kernel(function.kernel) {}
     NSUInteger threadExecutionWidth() { return fails("threadExecutionWidth") ? 64 : standin::simd_width; }
     NSUInteger maxTotalThreadsPerThreadgroup() { return fibers::max_threads; }
+};
+
+struct Binding : Object {
+    static constexpr NSInteger MTLBindingTypeBuffer = 0;
+    static constexpr NSUInteger MTLBindingAccessReadOnly = 0, MTLBindingAccessReadWrite = 1;
+    standin::Parameter parameter;
+
+    explicit Binding(standin::Parameter parameter) : Object(binding_class), parameter(parameter) {}
+    NSInteger type() { return MTLBindingTypeBuffer; }
+    NSUInteger index() { return parameter.slot; }
+    NSUInteger access() { return parameter.is_writable ? MTLBindingAccessReadWrite : MTLBindingAccessReadOnly; }
+    bool isUsed() { return true; }
+};
+
+struct Reflection : Object {
+    const standin::Kernel *kernel;
+
+    explicit Reflection(const standin::Kernel *kernel) : Object(reflection_class), kernel(kernel) {}
+
+    Array *bindings() {
+        std::vector<Object *> items;
+        for (unsigned i = 0; i < kernel->parameter_count; i++) {
+            items.push_back(new Binding(kernel->parameters[i]));
+        }
+        return autorelease(new Array(items));
+    }
 };
