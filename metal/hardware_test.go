@@ -17,3 +17,13 @@ func opener(t *testing.T) func() (device.Device, error) {
 	}
 	return func() (device.Device, error) { return Open(Options{}) }
 }
+
+func startStandIn() {}
+
+func openInProgram() (device.Device, error) { return Open(Options{}) }
+
+func buildSquares(t *testing.T) string {
+	t.Helper()
+	opener(t)
+	return build(t, "swiftc", "testdata/squares.swift")
+}

@@ -1,5 +1,6 @@
-# Runs the Metal device on Apple's own runtime. A hosted runner has a
-# paravirtual GPU; if that fails the self-test, doctor says why.
+# Runs the Metal interposer and the Metal device on Apple's own runtime. A hosted
+# runner has a paravirtual GPU, which may suit one and not the other, so each
+# step runs whatever became of those before it.
 name: macOS
 
 on:
@@ -19,15 +20,26 @@ jobs:
       CGO_ENABLED: "0"
       SPUTTER_FULL: "1"
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-go@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
+      - run: go install ./cmd/sputter
+      - name: The interposer, in a Swift program
+        run: go test -v ./metal -run InterposerInASmallProgram
+      - name: The same, under Metal's validation layer
+        if: ${{ !cancelled() }}
+        run: go test -count 1 ./metal -run InterposerInASmallProgram
+        env:
+          MTL_DEBUG_LAYER: "1"
       - name: Describe the machine
-        run: go run ./cmd/sputter doctor
+        if: ${{ !cancelled() }}
+        run: sputter doctor
       - name: Conformance suite, under Metal's validation layer
-        run: go test ./metal
+        if: ${{ !cancelled() }}
+        run: go test ./metal -skip InterposerInASmallProgram
         env:
           MTL_DEBUG_LAYER: "1"
       - name: Catalogue
-        run: go run ./cmd/sputter replay --device metal
+        if: ${{ !cancelled() }}
+        run: sputter replay --device metal

@@ -28,8 +28,8 @@ jobs:
     env:
       CGO_ENABLED: "0"
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-go@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
       - run: go install ./cmd/sputter
@@ -39,7 +39,7 @@ jobs:
           sputter ${{ matrix.search }} ${{ matrix.flags }} --target engine,server --shard ${{ matrix.shard }}/8 \
             --junit reports/junit.xml --html reports/index.html --out reports/findings
       - if: failure()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.search }}-${{ matrix.shard }}
           path: reports

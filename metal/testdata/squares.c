@@ -8,12 +8,18 @@
 //   all        its device comes from MTLCopyAllDevices
 //   empty      it first commits a command buffer with no work
 //   abandon    it first encodes a command buffer, and drops it
-//   metal4     it also makes a Metal 4 queue
+//   timed      it says if the command buffer took a tenth of a second
+//
+// squares.swift is the same for a Mac. Two more words are for the stand-in alone:
+//
+//   metal4         it also makes a Metal 4 queue
+//   seal SELECTOR  that method cannot be replaced
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 typedef void *id;
 typedef unsigned long N;
@@ -22,6 +28,7 @@ typedef struct { N width, height, depth; } Size;
 void objc_msgSend(void);
 void *sel_registerName(const char *), *objc_autoreleasePoolPush(void), objc_autoreleasePoolPop(void *);
 id objc_getClass(const char *), MTLCreateSystemDefaultDevice(void), MTLCopyAllDevices(void);
+void standin_seal(const char *);
 extern void *_NSConcreteStackBlock[32];
 
 static void (*const volatile message)(void) = objc_msgSend;
@@ -130,6 +137,12 @@ static id encode(id queue, id in, id out, id copy) {
     return commands;
 }
 
+static double now(void) {
+    struct timespec t;
+    clock_gettime(CLOCK_MONOTONIC, &t);
+    return t.tv_sec + t.tv_nsec / 1e9;
+}
+
 static int run(void) {
     static const uint32_t numbers[] = {1, 2, 3, 4};
     id device = has("all") ? SEND(id, (id, id, N), own(MTLCopyAllDevices()), "objectAtIndex:", 0) : own(MTLCreateSystemDefaultDevice());
@@ -149,8 +162,10 @@ static int run(void) {
     id commands = encode(queue, in, out, copy), event = has("event") ? own(get(device, "newSharedEvent")) : NULL;
     if (event) SEND(void, (id, id, id, uint64_t), commands, "encodeSignalEvent:value:", event, 1);
     SEND(void, (id, id, Block *), commands, "addCompletedHandler:", BLOCK(on_completed));
+    double start = now();
     get(commands, "commit");
     await();
+    if (has("timed") && now() - start >= 0.1) puts("slow");
     get(commands, "waitUntilCompleted"); // cb-unchecked: the handler has the status, and this is so that it has returned
     if (event) printf("event %lu\n", (N)get(event, "signaledValue"));
     for (int i = 0; i < 4 && !failed; i++) printf("%u:%x%c", input[i], result[i], i < 3 ? ' ' : '\n');
@@ -159,6 +174,7 @@ static int run(void) {
 
 int main(int argc, char **argv) {
     words = argv;
+    if (has("seal")) standin_seal(argv[argc - 1]);
     void *pool = objc_autoreleasePoolPush();
     int status = run();
     objc_autoreleasePoolPop(pool);

@@ -25,8 +25,8 @@ func newInterposer() *interpose.Interposer {
 	source, _ := fs.Sub(files, "c") // the name is valid
 	flags, variable := []string{"-std=gnu11", "-fvisibility=hidden"}, "LD_PRELOAD"
 	if runtime.GOOS == "darwin" {
-		// dyld ends a process that has no slice to load, as one under Rosetta would be.
-		flags = append(flags, "-arch", "arm64", "-arch", "x86_64", "-framework", "Metal", "-framework", "CoreGraphics")
+		// dyld ends a child that it has no slice for: Apple's compilers are arm64e.
+		flags = append(flags, "-arch", "arm64", "-arch", "arm64e", "-arch", "x86_64", "-framework", "Metal", "-framework", "CoreGraphics")
 		variable = "DYLD_INSERT_LIBRARIES"
 	}
 	return &interpose.Interposer{

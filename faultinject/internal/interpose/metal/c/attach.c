@@ -38,8 +38,11 @@ static id attach(id device) {
         char abilities[64] = "fail skip alloc overcommit", why[256];
         watch_device(device);
         const char *failure = self_test(device, abilities);
-        if (sputter_join("metal", abilities) && failure) {
-            snprintf(why, sizeof why, "the Metal interposer failed its self-test: %s", failure);
+        sputter_join("metal", abilities);
+        POOL;
+        sputter_about(text_of(device, "name"));
+        if (failure) {
+            snprintf(why, sizeof why, "in its self-test, %s", failure);
             sputter_broken(why);
         }
     }

@@ -6,8 +6,7 @@ enum Work { DISPATCH, COPY };
 enum { NAMES_SIZE = 2048 };
 
 static void add_name(char *names, id object, const char *property) {
-    id name = object ? get(object, property) : NULL;
-    const char *text = name ? SEND(const char *)(name, SELECTOR("UTF8String")) : NULL;
+    const char *text = text_of(object, property);
     size_t used = strlen(names);
     if (text && *text) snprintf(names + used, NAMES_SIZE - used, "%s%s", used ? "\t" : "", text);
 }

@@ -63,6 +63,12 @@ static inline id string(const char *text) {
     return SEND(id, const char *)(class_named("NSString"), SELECTOR("stringWithUTF8String:"), text);
 }
 
+// The value of a string property, or NULL. It lasts as long as the pool.
+static inline const char *text_of(id object, const char *property) {
+    id text = object ? get(object, property) : NULL;
+    return text ? SEND(const char *)(text, SELECTOR("UTF8String")) : NULL;
+}
+
 // POOL opens an autorelease pool until the end of its scope.
 static inline void close_pool(void **pool) { runtime.objc_autoreleasePoolPop(*pool); }
 #define POOL void *pool __attribute__((cleanup(close_pool), unused)) = runtime.objc_autoreleasePoolPush()
