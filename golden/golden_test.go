@@ -55,6 +55,7 @@ func TestTranscripts(t *testing.T) {
 					env.Vars = append(env.Vars, goEnv...)
 					env.Setenv("PATH", bin+string(os.PathListSeparator)+env.Getenv("PATH"))
 					env.Setenv("SPUTTER_CACHE", filepath.Join(env.WorkDir, ".cache"))
+					env.Setenv("SPUTTER_DEVICE", "cpu") // a Mac must give the same transcripts
 					env.Setenv("RELEASED", releasedDir)
 					env.Setenv("EXAMPLES", examples)
 					return nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -46,8 +47,14 @@ type deviceFlags struct {
 	Memory  size       `placeholder:"SIZE" help:"The budget that the device reports, such as 512MiB (default: its own)."`
 }
 
-// openDevice opens the device. For auto, that is Metal where its self-test passes.
+// openDevice opens the device. For auto, that is the one that SPUTTER_DEVICE
+// names, or else Metal where its self-test passes.
 func (f deviceFlags) openDevice(c *console) (device.Device, error) {
+	if name := os.Getenv("SPUTTER_DEVICE"); name != "" && cmp.Or(f.Device, "auto") == "auto" {
+		if err := f.Device.UnmarshalText([]byte(name)); err != nil {
+			return nil, fmt.Errorf("SPUTTER_DEVICE: %w", err)
+		}
+	}
 	if f.Device != "cpu" && f.Device != "scalar" {
 		gpu, err := metal.Open(metal.Options{Memory: int64(f.Memory)})
 		if err == nil || f.Device == "metal" {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sputter/sputter/cmd/sputter/internal/report"
+	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
@@ -48,6 +49,14 @@ type search struct {
 // even after an interrupt or an error.
 func (f *searchFlags) search(c *console, command report.Command, workloads []*harness.Scenario, runner *harness.Runner, workers count, run func(*search, *explore.Explorer) error) error {
 	defer runner.Close()
+	// Each case opens its device, and Metal would build and test every kernel each time.
+	open := runner.OpenDevice
+	runner.OpenDevice = func(s harness.Settings) (device.Device, error) {
+		if s.Device == "auto" {
+			s.Device = "cpu"
+		}
+		return open(s)
+	}
 	s := &search{searchFlags: f, console: c}
 	var err error
 	if s.summary, err = f.newSummary(command); err != nil {
