@@ -107,17 +107,22 @@ func TestTheInterposerInASmallProgram(t *testing.T) {
 
 func TestTheInterposerTellsTheEngineFromTheControl(t *testing.T) {
 	opener(t)
-	self, s := must(os.Executable())(t), under("fail error=oom phase=decode nth=3 times=forever")
-
-	control := judged(t, s, self, "control", "{prompt}", "{max_tokens}")
-	if text := control.Requests[0].Text; !control.Violates(harness.Prefix) || !strings.HasSuffix(text, "!!!!") {
-		t.Errorf("the control is %s, with %q", control.Verdict, text)
-	}
-	guarded := judged(t, s, self, "engine", "{prompt}", "{max_tokens}")
-	reply := guarded.Requests[0]
-	if guarded.Verdict != harness.Held || reply.Error == nil || !strings.Contains(reply.Error.Message, "code 8") ||
-		reply.Text == "" || !strings.HasPrefix(control.Requests[0].Text, reply.Text+"!") {
-		t.Errorf("the engine is %s, with %q and %v", guarded.Verdict, reply.Text, reply.Error)
+	self := must(os.Executable())(t)
+	// The first command buffer is the device's self-test. A result that was never
+	// written is token 0, and one that was not written again is the token before.
+	for fault, want := range map[string]struct{ control, engine string }{
+		"fail error=oom nth=2 times=forever":              {"!!!!!!!!", ""},
+		"fail error=oom phase=decode nth=3 times=forever": {" countedededededed", " counted"},
+	} {
+		control := judged(t, under(fault), self, "control", "{prompt}", "{max_tokens}")
+		if text := control.Requests[0].Text; !control.Violates(harness.Prefix) || text != want.control {
+			t.Errorf("%s: the control is %s, with %q", fault, control.Verdict, text)
+		}
+		guarded := judged(t, under(fault), self, "engine", "{prompt}", "{max_tokens}")
+		if reply := guarded.Requests[0]; guarded.Verdict != harness.Held || reply.Text != want.engine ||
+			reply.Error == nil || !strings.Contains(reply.Error.Message, "code 8") {
+			t.Errorf("%s: the engine is %s, with %q and %v", fault, guarded.Verdict, reply.Text, reply.Error)
+		}
 	}
 }
 
