@@ -3,7 +3,7 @@ package faultinject
 import (
 	"slices"
 
-	"github.com/sputter/sputter/faultinject/internal/witness"
+	"github.com/sputter/sputter/faultinject/internal/trace"
 )
 
 // SetPlan lifts the plan and arms faults in its place, with their counts at
@@ -67,9 +67,9 @@ func (d *Device) Wire(request int) (f Fault, fires bool) {
 }
 
 // bit is the fault as the witness knows it.
-func (a *armed) bit() witness.Faults {
+func (a *armed) bit() trace.Faults {
 	if a.index < 0 {
 		return 0
 	}
-	return witness.Fault(a.index)
+	return trace.Fault(a.index)
 }

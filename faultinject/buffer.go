@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/faultinject/internal/trace"
 	"github.com/sputter/sputter/faultinject/internal/witness"
 )
 
@@ -37,7 +38,7 @@ func (d *Device) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
 }
 
 // refuse shows an allocation to every fault, and returns the first refusal.
-func (d *Device) refuse(spec *device.BufferSpec) (matched, fired witness.Faults, first error) {
+func (d *Device) refuse(spec *device.BufferSpec) (matched, fired trace.Faults, first error) {
 	if len(d.plan.armed) == 0 {
 		return 0, 0, nil
 	}

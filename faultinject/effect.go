@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/sputter/sputter/engine/device"
-	"github.com/sputter/sputter/faultinject/internal/witness"
+	"github.com/sputter/sputter/faultinject/internal/trace"
 )
 
 // A fate is what the faults that fire on a command buffer make of it.
@@ -42,7 +42,7 @@ func (c *command) applyFaults() {
 // and returns those that fire. Their fills are then in c.fills.
 func (c *command) fire() []*armed {
 	var firing []*armed
-	var matched, fired witness.Faults
+	var matched, fired trace.Faults
 	site := c.site()
 	for _, a := range c.device.plan.armed {
 		kept := len(c.fills)
@@ -104,7 +104,7 @@ func (c *command) touch(a *armed) {
 	}
 }
 
-func (c *command) touchSpans(faults witness.Faults) {
+func (c *command) touchSpans(faults trace.Faults) {
 	for _, span := range c.label.Spans {
 		c.device.witness.Touch(span.Request, faults)
 	}

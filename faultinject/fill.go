@@ -35,7 +35,7 @@ func (c *command) appendFills(a *armed, add func(f fill, op *device.Op, rows dev
 
 // rowsOf is the rows that f hits in some work that starts at row first.
 func (f *Fault) rowsOf(w Work, first int) device.Range {
-	if !f.selectsWork(w) {
+	if !f.Selects(w) {
 		return device.Range{}
 	}
 	rows := device.Range{From: first, To: first + w.Positions.Len()}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sputter/sputter/faultinject/internal/witness"
+	"github.com/sputter/sputter/faultinject/internal/trace"
 )
 
 // A hold keeps a committed command buffer from the inner device: it is stalled,
@@ -14,7 +14,7 @@ type hold struct {
 	// stall is nil once the command buffer waits only for others.
 	stall *armed
 	// causes is the stalls that it waits for, directly or not.
-	causes        witness.Faults
+	causes        trace.Faults
 	binds, writes map[*buffer]bool
 
 	timer *time.Timer // ends a stall in real time

@@ -41,8 +41,8 @@ type Site struct {
 // Work is some positions of one request.
 type Work struct {
 	Phase     device.Phase
-	Path      device.Path
-	Request   int // or [device.NoRequest]
+	Path      device.Path // empty where there is only one
+	Request   int         // or [device.NoRequest]
 	Positions device.Range
 }
 
@@ -161,21 +161,21 @@ func (a *armed) selects(s *Site) bool {
 
 func (f *Fault) selectsAny(parts []Work) bool {
 	if len(parts) == 0 {
-		return f.selectsWork(Work{Request: device.NoRequest})
+		return f.Selects(Work{Request: device.NoRequest})
 	}
 	for _, part := range parts {
-		if f.selectsWork(part) {
+		if f.Selects(part) {
 			return true
 		}
 	}
 	return false
 }
 
-// selectsWork reports whether the fault's phase, path, request and position allow
-// some of w.
-func (f *Fault) selectsWork(w Work) bool {
+// Selects reports whether the fault's phase, path, request and position allow
+// some of w. It says which rows of a site a fault that fires there is aimed at.
+func (f Fault) Selects(w Work) bool {
 	switch {
-	case f.Path != "" && f.Path != w.Path, !allows(f.Request, w.Request), f.Position != Any && !within(f.Position, w.Positions):
+	case f.Path != "" && w.Path != "" && f.Path != w.Path, !allows(f.Request, w.Request), f.Position != Any && !within(f.Position, w.Positions):
 		return false
 	case f.Phase == "":
 		return w.Phase != device.PhaseLoad

@@ -109,7 +109,9 @@ func describeFounding(model string) {
 			Expect(got.Tokens).To(HaveLen(64 - 56 + 1))
 		})
 		It("decodes past the window when nothing checks for room", func() {
-			Expect(control("kv-overflow", 10)).To(match.Violate(harness.Capacity))
+			result := control("kv-overflow", 10)
+			Expect(result).To(match.Violate(harness.Capacity))
+			Expect(result.Violations).To(ContainElement(HaveField("Detail", ContainSubstring("position 64 (path step) page-faulted"))))
 		})
 	})
 

@@ -35,14 +35,14 @@ const maxRequests = 10
 
 // features is what the requests of one workload may use.
 type features struct {
-	overlap, sessions, pins, cancels, windows, sampling, prose bool
+	overlap, sessions, pins, cancels, windows, sampling, prose, calls bool
 }
 
 func (d *dice) workload(fixed harness.Settings) *harness.Scenario {
 	s := &harness.Scenario{Seed: int64(d.Uint32()), Engine: d.settings(fixed)}
 	may := features{
 		overlap: !d.OneIn(3), sessions: d.OneIn(2), pins: d.OneIn(3), cancels: d.OneIn(3),
-		windows: d.OneIn(3) && fixed.Ctx == 0, sampling: d.OneIn(3), prose: d.OneIn(2),
+		windows: d.OneIn(3) && fixed.Ctx == 0, sampling: d.OneIn(3), prose: d.OneIn(2), calls: d.OneIn(3),
 	}
 	requests := d.Between(1, 6)
 	if d.model.Weights > 0 && d.OneIn(2) {
@@ -131,6 +131,8 @@ func (d *dice) request(may features) harness.Request {
 	}
 	if may.sampling && d.OneIn(2) {
 		r.Temperature, r.Seed = oneOf(d, 0.7, 2, 5), int64(d.Uint32())
+	} else if may.calls && !d.OneIn(3) {
+		r.Calls, r.IgnoreEOS = oneOf(d, "decode", "advance", "verify"), nil
 	}
 	return r
 }

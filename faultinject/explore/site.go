@@ -11,7 +11,7 @@ import (
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/harness"
-	"github.com/sputter/sputter/faultinject/internal/witness"
+	"github.com/sputter/sputter/faultinject/internal/trace"
 )
 
 // never is an nth that is not reached. A fault with it is a probe: it changes
@@ -45,14 +45,14 @@ func (s *spot) durations() []int {
 
 // traced reports whether a target shows its command buffers. One that injects
 // faults itself may show only its tokens.
-func traced(trace []harness.Event) bool {
-	return slices.ContainsFunc(trace, func(e harness.Event) bool { return e.Kind == harness.EventCommand })
+func traced(events []harness.Event) bool {
+	return slices.ContainsFunc(events, func(e harness.Event) bool { return e.Kind == harness.EventCommand })
 }
 
 // probe finds every site of some spots, whose nth it ignores, in the trace.
 func (w *workload) probe(ctx context.Context, wanted []spot) ([]spot, error) {
 	var found []spot
-	for batch := range slices.Chunk(wanted, witness.MaxFaults) {
+	for batch := range slices.Chunk(wanted, trace.MaxFaults) {
 		probes := make([]faultinject.Fault, len(batch))
 		for i := range batch {
 			batch[i].nth = never
@@ -134,9 +134,9 @@ func owner(request int) string {
 
 // logitsRows is the rows that have logits in some command buffer of a trace: the
 // last of a prefill, and all of any other.
-func logitsRows(trace []harness.Event) []int {
+func logitsRows(events []harness.Event) []int {
 	var rows []int
-	for _, e := range trace {
+	for _, e := range events {
 		if e.Kind != harness.EventCommand {
 			continue
 		}

@@ -67,6 +67,7 @@ func requestCuts(r harness.Request) []func(*harness.Request) {
 		func(r *harness.Request) { r.Reset = false },
 		func(r *harness.Request) { r.PinTokens = 0 },
 		func(r *harness.Request) { r.Temperature, r.Seed = 0, 0 },
+		func(r *harness.Request) { r.Calls = "" },
 		func(r *harness.Request) { r.Chat = false },
 		func(r *harness.Request) { r.Stream = false },
 		func(r *harness.Request) { r.IgnoreEOS = new(true) },

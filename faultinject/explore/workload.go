@@ -8,8 +8,8 @@ import (
 )
 
 // Workloads is what a sweep runs by default. They are short, and sit at the
-// edges: the first KV page ends at position 32. They leave the path and the KV
-// mode open, for [Explorer.Plan] to try each.
+// edges: the first KV page ends at position 32. They leave the path open, and
+// all but one the KV mode, for [Explorer.Plan] to try each.
 func Workloads() []*harness.Scenario {
 	return []*harness.Scenario{
 		{
@@ -40,6 +40,16 @@ func Workloads() []*harness.Scenario {
 			Name: "window", Title: "A reply that outgrows the window of the load, and then fills its own",
 			Engine:   harness.Settings{DefaultCtx: 32},
 			Requests: []harness.Request{{PromptTokens: 31, MaxTokens: 6, Ctx: 34}},
+		},
+		{
+			// Only in kivi does a rollback into a full page have anything to undo.
+			Name: "calls", Title: "Direct calls on a session: a draft that is rolled back across a page, tokens and embeddings",
+			Engine: harness.Settings{KV: device.KVKivi},
+			Requests: []harness.Request{
+				{PromptTokens: 30, MaxTokens: 4, Session: "chat", Calls: "verify"},
+				{PromptTokens: 1, MaxTokens: 2, Session: "chat", Calls: "advance"},
+				{PromptTokens: 1, MaxTokens: 2, Calls: "decode"},
+			},
 		},
 	}
 }

@@ -6,70 +6,61 @@ import (
 
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/faultinject/internal/drive"
 )
 
 // A conversation is a session, and what its last reply left for the next prompt.
 type conversation struct {
-	session *engine.Session
+	session session
 	// carry is the last token delivered, if the session does not hold it yet.
 	carry  []int32
 	pinned bool
 }
 
-type callState int
+// asked is a request and its reply, with the part of a [drive.Call] that they answer.
+type asked struct {
+	number  int
+	request *Request
+	reply   *Reply
+	running bool
+}
 
-const (
-	waiting callState = iota
-	generating
-	ended
-)
+func (a *asked) Turn() drive.Turn {
+	return drive.Turn{Session: a.request.Session, JoinAt: a.request.JoinAt, CancelAfter: a.request.CancelAfter}
+}
+
+func (a *asked) Tokens() int { return len(a.reply.Tokens) }
+func (a *asked) Ended() bool { return !a.running }
 
 // A call is one request's way through the engine.
 type call struct {
+	asked
 	instance *engineInstance
-	number   int
-	request  *Request
-	reply    *Reply
-
-	state callState
 	*conversation
-	stream *engine.Stream
+	stream stream
 	cancel context.CancelFunc
 	// held is the length of the session when the stream started.
 	held int
 }
 
-// mayFollow reports whether the requests that c waits for have ended: those of
-// its session and, unless it joins at a given step, the one before.
-func (c *call) mayFollow(earlier []*call) bool {
-	if c.request.JoinAt == nil && len(earlier) > 0 && earlier[len(earlier)-1].state != ended {
-		return false
-	}
-	return c.request.Session == "" || !slices.ContainsFunc(earlier, func(other *call) bool {
-		return other.request.Session == c.request.Session && other.state != ended
-	})
-}
-
-// start returns an error only for a request that makes no sense.
-func (c *call) start(ctx context.Context, scheduler *engine.Scheduler) error {
+func (c *call) Start(ctx context.Context) error {
 	if err := c.joinSession(); err != nil {
 		return err
 	}
-	c.state = generating
+	c.running = true
 	ctx, c.cancel = context.WithCancel(device.WithRequest(ctx, c.number))
 
-	file := c.instance.model.File()
-	continues := c.request.continues() && c.session.Len() > 0
-	tokenize := c.request.Tokens
-	if continues {
-		tokenize = c.request.continuation
+	file := c.instance.file
+	held := 0
+	if c.request.continues() {
+		held = c.session.Len()
 	}
-	prompt, err := tokenize(file)
+	prompt, err := c.request.TokensAfter(held, file)
 	if err != nil {
 		return err
 	}
 	c.reply.Context, c.reply.Window = len(prompt), c.session.Window()
-	if continues {
+	if held > 0 {
 		prompt = slices.Concat(c.carry, prompt)
 		c.reply.Context = c.session.Len() + len(prompt)
 	} else if !c.request.continues() {
@@ -82,8 +73,11 @@ func (c *call) start(ctx context.Context, scheduler *engine.Scheduler) error {
 		prompt = prompt[len(pin):]
 	}
 	c.held = c.session.Len()
-	c.stream = scheduler.Start(ctx, c.session, c.request.generation(prompt))
-	c.collect()
+	if c.request.Calls != "" {
+		c.stream = &directStream{ctx: ctx, session: c.session, file: file, request: c.request, prompt: prompt}
+	} else {
+		c.stream = c.instance.start(ctx, c.session, c.request.generation(prompt))
+	}
 	return nil
 }
 
@@ -92,7 +86,7 @@ func (c *call) joinSession() error {
 	if c.conversation = e.sessions[c.request.Session]; c.conversation != nil {
 		return nil
 	}
-	session, err := e.model.NewSession(e.rig.Scenario.Engine.window(c.request, e.model.File()))
+	session, err := e.newSession(e.rig.Scenario.Engine.window(c.request, e.file))
 	if err != nil {
 		return err
 	}
@@ -118,25 +112,17 @@ func (c *conversation) restart(ctx context.Context, pin []int32) error {
 	return c.session.PinPrefix(ctx, pin)
 }
 
-// collect takes the tokens that are ready, and ends the call if its stream has.
-func (c *call) collect() {
-	if c.state != generating {
-		return
-	}
-	for {
-		if after := c.request.CancelAfter; after != nil && len(c.reply.Tokens) >= *after {
-			c.cancel()
-		}
-		token, ok := c.stream.Next()
-		if !ok {
-			break
-		}
+func (c *call) Leave(context.Context) { c.cancel() }
+
+func (c *call) Receive(context.Context) bool {
+	if token, ok := c.stream.Next(); ok {
 		c.reply.Tokens = append(c.reply.Tokens, token.ID)
 		c.reply.Text += token.Text
 		c.instance.rig.Delivered(c.number, token.ID)
+		return true
 	}
 	if !c.stream.Done() {
-		return
+		return false
 	}
 	finish, err := c.stream.Result()
 	c.reply.Finish = finish
@@ -148,15 +134,16 @@ func (c *call) collect() {
 		c.carry = slices.Clone(tokens[len(tokens)-max(unheld, 0):])
 	}
 	c.end()
+	return true
 }
 
 // end closes a session that has no name at once, so that a request which is
 // short of KV memory gets its pages.
 func (c *call) end() {
-	if c.state != generating {
+	if !c.running {
 		return
 	}
-	c.state = ended
+	c.running = false
 	c.cancel()
 	if c.stream != nil {
 		c.stream.Close()

@@ -20,22 +20,29 @@ type engineTarget struct{}
 
 func (engineTarget) Name() string { return engineName }
 
-func (engineTarget) Skip(s *Scenario) string { return cmp.Or(needsWire(s), needsOtherPath(s)) }
-
-func needsWire(s *Scenario) string {
-	if slices.ContainsFunc(s.Faults, func(f faultinject.Fault) bool { return f.Kind == faultinject.Wire }) {
+func (engineTarget) Skip(s *Scenario) string {
+	switch {
+	case slices.ContainsFunc(s.Faults, func(f faultinject.Fault) bool { return f.Kind.Unit() == faultinject.Reply }):
 		return "a wire fault breaks a connection: use --target server"
+	case slices.ContainsFunc(s.Requests, func(r Request) bool {
+		return r.Calls != "" && (r.Temperature > 0 || (r.IgnoreEOS != nil && !*r.IgnoreEOS))
+	}):
+		return "calls take the device's pick and know no end of text: leave out temperature and ignore_eos"
 	}
-	return ""
+	return needsOtherPath(s)
 }
 
-// needsOtherPath says which fault the scenario's decode path cannot express.
+// needsOtherPath says which fault the engine cannot express on the scenario's path.
 func needsOtherPath(s *Scenario) string {
+	if slices.ContainsFunc(s.Faults, func(f faultinject.Fault) bool { return f.Kernel != "" }) {
+		return "kernel= names a function of another program: give it after --"
+	}
 	path := s.Engine.Path
 	if path == device.PathAuto {
 		return ""
 	}
 	samples := slices.ContainsFunc(s.Requests, func(r Request) bool { return r.Temperature > 0 })
+	verifies := path == device.PathVerify || slices.ContainsFunc(s.Requests, func(r Request) bool { return r.Calls == callsVerify })
 	for _, f := range s.Faults {
 		stubs := func(kind device.Kind) bool { return f.Kind == faultinject.Stub && f.Op == kind }
 		fallback := (f.Path == device.PathStep && samples) || (f.Path == device.PathSplit && s.Engine.Memory > 0)
@@ -43,7 +50,7 @@ func needsOtherPath(s *Scenario) string {
 		case f.Phase == device.PhaseLoad:
 		case f.Path != "" && f.Path != path && !fallback:
 			return fmt.Sprintf("%q needs path %s, not %s", f, f.Path, path)
-		case f.Phase == device.PhaseVerify && path != device.PathVerify:
+		case f.Phase == device.PhaseVerify && !verifies:
 			return fmt.Sprintf("path %s has no verify windows", path)
 		case path == device.PathComposed && (f.Kind == faultinject.Pick || stubs(device.Argmax)):
 			return "path composed picks on the host, not on the device"
@@ -59,7 +66,7 @@ func (engineTarget) Open(ctx context.Context, rig *Rig) (Instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &engineInstance{rig: rig, model: model, sessions: map[string]*conversation{}}, nil
+	return newInstance(rig, model.File(), model.NewSession, model.NewScheduler(), func() { unload(rig, model) }), nil
 }
 
 // load puts the rig's model on the rig's device.
@@ -112,60 +119,4 @@ func (r *Request) generation(prompt []int32) engine.Request {
 		Prompt: prompt, MaxTokens: r.MaxTokens, IgnoreEOS: *r.IgnoreEOS,
 		Temperature: r.Temperature, Seed: uint64(r.Seed),
 	}
-}
-
-type engineInstance struct {
-	rig      *Rig
-	model    *engine.Model
-	sessions map[string]*conversation
-}
-
-// Run decides at which step each request joins and leaves, so that a run with
-// several at once repeats exactly.
-func (e *engineInstance) Run(ctx context.Context, first int, requests []Request) ([]Reply, error) {
-	scheduler := e.model.NewScheduler()
-	replies := make([]Reply, len(requests))
-	calls := make([]*call, len(requests))
-	for i := range calls {
-		calls[i] = &call{instance: e, number: first + i, request: &requests[i], reply: &replies[i]}
-		defer calls[i].end()
-	}
-	for step := 0; ctx.Err() == nil; step++ {
-		running, next := false, -1
-		for i, c := range calls {
-			c.collect()
-			if c.state == waiting && c.mayFollow(calls[:i]) {
-				if at := c.request.JoinAt; at != nil && *at > step {
-					next = earliest(next, *at)
-				} else if err := c.start(ctx, scheduler); err != nil {
-					return nil, fmt.Errorf("request %d: %w", i, err)
-				}
-			}
-			running = running || c.state == generating
-		}
-		switch {
-		case running:
-			scheduler.Step(ctx)
-		case next >= 0:
-			step = next - 1
-		default:
-			return replies, nil
-		}
-	}
-	return nil, ctx.Err()
-}
-
-func earliest(step, other int) int {
-	if step < 0 {
-		return other
-	}
-	return min(step, other)
-}
-
-func (e *engineInstance) Close() error {
-	for _, c := range e.sessions {
-		c.session.Close()
-	}
-	unload(e.rig, e.model)
-	return nil
 }

@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject"
-	"github.com/sputter/sputter/faultinject/internal/witness"
+	"github.com/sputter/sputter/faultinject/internal/trace"
 )
 
 // A purpose is why an instance is run.
@@ -22,22 +23,20 @@ const (
 	shown                    // only its replies are wanted
 )
 
-// An outcome is what one instance did with a scenario.
+// An outcome is what one instance did with a scenario: its trace, and the parts of
+// that which a result shows, in this package's types.
 type outcome struct {
+	trace.Run
 	rig       *Rig
 	purpose   purpose
 	loadError *Error
-	// hung means that the watchdog gave the instance up. There are no replies.
-	hung     bool
-	replies  []Reply
-	recovery Reply
-	// The plan's counts after the load, and after the requests.
-	firedAtLoad, fired []faultinject.Firing
-	trace              []Event
+	replies   []Reply
+	fired     []faultinject.Firing
+	events    []Event
 }
 
 func (r *Runner) newRig(s *Scenario) *Rig {
-	return &Rig{Scenario: s, runner: r, observed: map[Invariant]string{}, waived: map[Invariant]bool{}}
+	return &Rig{Scenario: s, runner: r, observed: map[string]string{}, waived: map[string]bool{}}
 }
 
 // execute runs a scenario on a fresh instance, under the watchdog.
@@ -48,36 +47,64 @@ func (r *Runner) execute(ctx context.Context, target Target, s *Scenario, why pu
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		left := goroutinesLeftBy(ctx, why == judged, func(ctx context.Context) { err = o.run(ctx, target) })
-		if left != "" {
-			o.rig.Observe(Conservation, left)
-		}
+		o.Goroutine = goroutineLeftBy(ctx, why == judged, func(ctx context.Context) { err = o.run(ctx, target) })
 		done <- err
 	}()
 
 	patience := time.NewTicker(cmp.Or(r.Patience, 5*time.Minute))
 	defer patience.Stop()
-	for events := 0; ; {
+	for seen := 0; ; {
 		select {
 		case err := <-done:
-			o.trace = o.rig.trace()
+			o.complete()
 			return o, cmp.Or(ctx.Err(), err)
 		case <-patience.C:
-			if now := o.rig.witness.Len(); now > events {
-				events = now
+			if now := o.rig.witness.Len(); now > seen {
+				seen = now
 				continue
 			}
-			// The instance may hold any lock, so only the trace is asked.
-			trace := o.rig.trace()
-			return &outcome{rig: r.newRig(s), hung: true, fired: firedIn(trace, s.Faults), trace: trace}, ctx.Err()
+			// The instance may hold any lock, so only the events are asked for.
+			events := o.rig.events()
+			return &outcome{Run: trace.Run{Hung: true}, rig: r.newRig(s), fired: firedIn(events, s.Faults), events: events}, ctx.Err()
 		}
 	}
+}
+
+// complete adds what the rig saw to the trace.
+func (o *outcome) complete() {
+	rig := o.rig
+	rig.mu.Lock()
+	defer rig.mu.Unlock()
+	o.events, o.Fired = rig.events(), setOf(o.fired)
+	o.Loaded, o.Idle, o.Closed, o.Probes = rig.loaded, rig.idle, rig.closed, rig.probes
+	o.Observed, o.Waived = maps.Clone(rig.observed), maps.Clone(rig.waived)
+	for i := range o.replies {
+		o.Replies = append(o.Replies, *o.replies[i].traced())
+	}
+	if o.loadError != nil {
+		o.LoadError = &o.Replies[0]
+	}
+	if rig.device != nil {
+		o.Device, o.Vocabulary = &rig.witness, rig.witness.Vocabulary()
+	}
+	if rig.file != nil {
+		o.Vocabulary = rig.file.Info().Vocabulary
+	}
+}
+
+func setOf(firings []faultinject.Firing) (fired trace.Faults) {
+	for i, f := range firings {
+		if f.Count > 0 {
+			fired |= trace.Fault(i)
+		}
+	}
+	return fired
 }
 
 func (o *outcome) run(ctx context.Context, target Target) error {
 	rig, requests := o.rig, o.rig.Scenario.Requests
 	err := rig.with(ctx, target, func(instance Instance) (err error) {
-		o.firedAtLoad = rig.plan().Fired()
+		o.FiredAtLoad = setOf(rig.plan().Fired())
 		if o.replies, err = rig.ask(ctx, instance, 0, requests); err != nil {
 			return err
 		}
@@ -98,13 +125,13 @@ func (o *outcome) run(ctx context.Context, target Target) error {
 	reopened := rig.runner.newRig(&clean)
 	return reopened.with(ctx, target,
 		func(instance Instance) error { return o.recover(ctx, reopened, instance) },
-		func(failure *Error) { o.recovery = failed(1, failure)[0] })
+		func(failure *Error) { o.Recovery = *failed(1, failure)[0].traced() })
 }
 
 func (o *outcome) lift() {
 	plan := o.rig.plan()
 	o.fired = plan.Fired()
-	o.rig.witness.Log(witness.Event{Kind: EventLift, Request: device.NoRequest})
+	o.rig.witness.Log(trace.Event{Kind: EventLift, Request: device.NoRequest})
 	plan.Lift()
 }
 
@@ -114,7 +141,7 @@ func (o *outcome) recover(ctx context.Context, rig *Rig, instance Instance) erro
 	request.Reset, request.JoinAt, request.CancelAfter = request.Session != "", nil, nil
 	replies, err := rig.ask(ctx, instance, len(rig.Scenario.Requests), []Request{request})
 	if err == nil {
-		o.recovery = replies[0]
+		o.Recovery = *replies[0].traced()
 	}
 	return err
 }
@@ -132,7 +159,7 @@ func (r *Rig) with(ctx context.Context, target Target, use func(Instance) error,
 		return err
 	}
 	r.mu.Lock()
-	r.loaded = r.held()
+	r.loaded = r.witness.Live()
 	r.mu.Unlock()
 	return cmp.Or(use(instance), r.close(instance))
 }
@@ -183,7 +210,7 @@ func (r *Rig) closeDevice() error {
 	if r.device == nil {
 		return nil
 	}
-	r.Observe(Conservation, leak(r.held()+r.witness.Live(device.RoleWeights), "after the instance was closed"))
+	r.closed = r.witness.Live()
 	return r.device.Close()
 }
 
@@ -195,17 +222,17 @@ func failed(requests int, failure *Error) []Reply {
 	return replies
 }
 
-func (r *Rig) trace() []Event {
-	trace := make([]Event, 0, r.witness.Len())
+func (r *Rig) events() []Event {
+	events := make([]Event, 0, r.witness.Len())
 	for event := range r.witness.Events {
-		trace = append(trace, Event(event))
+		events = append(events, Event(event))
 	}
-	return trace
+	return events
 }
 
-func firedIn(trace []Event, faults []faultinject.Fault) []faultinject.Firing {
-	fired := unarmed(faults).Fired()
-	for _, event := range trace {
+func firedIn(events []Event, faults []faultinject.Fault) []faultinject.Firing {
+	fired := faultinject.NewPlan(0, faults...).Fired()
+	for _, event := range events {
 		for _, i := range event.Fired {
 			fired[i].Count++
 		}

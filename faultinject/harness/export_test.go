@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"net/http"
 	"testing"
 	"time"
 )
@@ -11,3 +12,6 @@ func ExpectLeaks(t *testing.T) {
 	exitGrace = time.Millisecond
 	t.Cleanup(func() { exitGrace = usual })
 }
+
+// ServerBehind is [Server] with a proxy between it and its clients.
+func ServerBehind(proxy func(http.Handler) http.Handler) Target { return serverTarget{proxy} }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	"github.com/sputter/sputter/faultinject"
 )
 
 // A Judge is a target that makes its own clean runs and judges its own replies,
@@ -32,25 +30,15 @@ func judgedBy(ctx context.Context, j Judge, s *Scenario) (*Result, error) {
 	}
 	for i := range s.Requests {
 		expect := s.Requests[i].expectOn(j.Name())
-		if expect != nil && !slices.Contains(r.Judged, Expected) {
+		if expect == nil {
+			continue
+		}
+		if !slices.Contains(r.Judged, Expected) {
 			r.Judged = append(r.Judged, Expected)
 		}
-		if expect != nil && expect.unmet(&r.Requests[i]) != "" && !r.Violates(Expected) {
-			r.Violations = append(r.Violations, Violation{Expected, fmt.Sprintf("request %d: %s", i, expect.unmet(&r.Requests[i]))})
+		if unmet := expect.Unmet(r.Requests[i].traced()); unmet != "" && !r.Violates(Expected) {
+			r.Violations = append(r.Violations, Violation{Expected, fmt.Sprintf("request %d: %s", i, unmet)})
 		}
 	}
-	r.Scenario, r.Target, r.Reported = s.Name, j.Name(), reported(s.Faults)
-	switch {
-	case len(r.Violations) > 0:
-		r.Verdict = Violated
-	case slices.ContainsFunc(r.Fired, func(f faultinject.Firing) bool { return f.Count == 0 }):
-		r.Verdict, r.Violations = Missed, []Violation{}
-	default:
-		r.Verdict, r.Violations = Held, []Violation{}
-	}
-	return r, nil
-}
-
-func reported(faults []faultinject.Fault) bool {
-	return !slices.ContainsFunc(faults, func(f faultinject.Fault) bool { return !f.Reported() })
+	return r.conclude(j.Name(), s), nil
 }

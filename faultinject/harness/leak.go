@@ -11,41 +11,26 @@ import (
 	"time"
 )
 
-// leak is empty if no bytes are left over.
-func leak(bytes int, when string) string {
-	if bytes <= 0 {
-		return ""
-	}
-	return fmt.Sprintf("%d device bytes were still held %s", bytes, when)
-}
-
 // lastRun numbers the profiler label that a run's goroutines inherit. A count
-// alone could not tell them from those of runs in parallel.
+// of goroutines would not do: one that ends elsewhere would hide one left here.
 var lastRun atomic.Int64
 
 // exitGrace is how long a goroutine that was told to stop may take to do so.
 // Only a real leak waits it out.
 var exitGrace = 5 * time.Second
 
-// goroutinesLeftBy calls run and, if check is set, describes a goroutine that it
-// left behind. It is empty if there is none.
-func goroutinesLeftBy(ctx context.Context, check bool, run func(context.Context)) string {
+// goroutineLeftBy calls run and, if check is set, names the function in which a
+// goroutine that it left behind started. It is empty if there is none.
+func goroutineLeftBy(ctx context.Context, check bool, run func(context.Context)) string {
 	const key = "sputter-run"
 	id := strconv.FormatInt(lastRun.Add(1), 10)
-	before := runtime.NumGoroutine()
 	pprof.Do(ctx, pprof.Labels(key, id), run)
-	if !check {
-		return ""
-	}
 	label := fmt.Sprintf("%q:%q", key, id)
 	runtime.Gosched()
-	for waited := time.Duration(0); runtime.NumGoroutine() > before; {
+	for waited := time.Duration(0); check; {
 		function, found := goroutineLabelled(label)
-		if !found {
-			break
-		}
-		if waited > exitGrace {
-			return "a goroutine outlived the instance, in " + function
+		if !found || waited > exitGrace {
+			return function
 		}
 		pause := max(waited, 50*time.Microsecond)
 		time.Sleep(pause)

@@ -3,8 +3,11 @@ package harness_test
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -12,6 +15,7 @@ import (
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/faultinject/internal/oracle"
 )
 
 var sharedRunner harness.Runner
@@ -112,15 +116,31 @@ func TestEachInvariantCanBeViolated(t *testing.T) {
 		cb.Release()
 		out.Release()
 	}, func(_ int, r *harness.Reply) { failWith(engine.ErrOutOfMemory)(r) }}
-	leaksGoroutines := func(*harness.Rig) {
-		for range 32 {
-			go func() { <-t.Context().Done() }()
-		}
+	// Others end meanwhile, so the count of goroutines falls.
+	leave := make(chan struct{})
+	var others sync.WaitGroup
+	for range 32 {
+		others.Go(func() { <-leave })
 	}
-	observes := func(invariant harness.Invariant) harness.Target {
-		return engineThat(func(rig *harness.Rig) { rig.Observe(invariant, "seen by the target") })
+	leaksAGoroutine := func(*harness.Rig) {
+		close(leave)
+		others.Wait()
+		go func() { <-t.Context().Done() }()
+	}
+	// serverThat answers one route with this body, and a 200.
+	serverThat := func(route, body string) harness.Target {
+		return harness.ServerBehind(func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if r.URL.Path != route {
+					next.ServeHTTP(w, r)
+					return
+				}
+				_, _ = io.WriteString(w, body)
+			})
+		})
 	}
 
+	untested := oracle.Invariants()
 	for _, test := range []struct {
 		invariant harness.Invariant
 		detail    string
@@ -154,14 +174,16 @@ func TestEachInvariantCanBeViolated(t *testing.T) {
 		{harness.Capacity, "was answered", unguarded, keeperRequest + "ctx = 2"},
 		{harness.Capacity, "page-faulted", unguarded, keeperRequest + "[engine]\ndefault_ctx = 32\nctx = 99\n[[request]]\nprompt_tokens = 30"},
 		{harness.Conservation, "4 device bytes", engineThat(func(rig *harness.Rig) { loadWork(rig) }), under(harmless)},
-		{harness.Conservation, "a goroutine outlived", engineThat(leaksGoroutines), under(harmless)},
+		{harness.Conservation, "a goroutine outlived", engineThat(leaksAGoroutine), under(harmless)},
+		{harness.Conservation, "held as kv with no session open", hoarder{}, under(harmless)},
 		{harness.Liveness, "with no deadline", unguarded, under("stall")},
-		{harness.Terminal, "seen by the target", observes(harness.Terminal), under(harmless)},
-		{harness.Health, "seen by the target", observes(harness.Health), under(harmless)},
+		{harness.Terminal, "not JSON", serverThat("/v1/completions", "OK"), under(harmless)},
+		{harness.Health, "200 with no probe", serverThat("/health", "{}"), under(late)},
 		{harness.Recovery, "the repeated request", engineWhose(1, failWith(engine.ErrOutOfMemory)), under(late)},
 		{harness.Load, "the load reported success", ignoresTheWarmUp, under("fail phase=load")},
 		{harness.Load, "the load crashed", engineThat(func(*harness.Rig) { panic("nil buffer") }), under(harmless)},
 	} {
+		untested = slices.DeleteFunc(untested, func(name string) bool { return name == string(test.invariant) })
 		t.Run(string(test.invariant)+" "+test.detail, func(t *testing.T) {
 			result := mustJudge(t, test.target, test.scenario)
 			found := slices.ContainsFunc(result.Violations, func(v harness.Violation) bool {
@@ -172,6 +194,42 @@ func TestEachInvariantCanBeViolated(t *testing.T) {
 			}
 		})
 	}
+	if len(untested) > 0 {
+		t.Errorf("nothing here violates %v", untested)
+	}
+}
+
+// A hoarder keeps a KV page until it is closed, and frees more scratch than that.
+type hoarder struct {
+	rig  *harness.Rig
+	held device.Buffer
+}
+
+func (hoarder) Name() string                  { return "hoarder" }
+func (hoarder) Skip(*harness.Scenario) string { return "" }
+
+func (h hoarder) Open(_ context.Context, rig *harness.Rig) (harness.Instance, error) {
+	h.rig = rig
+	return &h, h.hold(device.RoleScratch, 64)
+}
+
+func (h *hoarder) hold(role device.Role, size int) error {
+	dev, err := h.rig.Device()
+	if err == nil {
+		h.held, err = dev.NewBuffer(device.BufferSpec{Role: role, Size: size})
+	}
+	return err
+}
+
+func (h *hoarder) Run(context.Context, int, []harness.Request) ([]harness.Reply, error) {
+	h.held.Release()
+	return []harness.Reply{{Finish: engine.FinishStop}}, h.hold(device.RoleKV, 8)
+}
+
+func (h *hoarder) Close() error {
+	h.rig.Idle()
+	h.held.Release()
+	return nil
 }
 
 // A brittle target's instances panic when they are closed.
@@ -255,6 +313,7 @@ func TestVerdicts(t *testing.T) {
 		under("fail layer=4"):                           harness.Missed,
 		under("fail phase=load"):                        harness.Held,
 		under("fail nth=9") + "expect.tokens = 1":       harness.Violated,
+		under("fail kernel=*"):                          harness.Skipped,
 		under("wire"):                                   harness.Skipped,
 		under("fail path=chain"):                        harness.Skipped,
 		under("fail phase=verify"):                      harness.Skipped,
@@ -274,6 +333,8 @@ type foreign struct {
 	asked  int
 	// answer is its reply while it is under a plan.
 	answer harness.Reply
+	// text, unless empty, is its clean reply, which then has no tokens.
+	text   string
 	waived harness.Invariant
 }
 
@@ -300,6 +361,9 @@ func (f *foreign) Run(context.Context, int, []harness.Request) ([]harness.Reply,
 	if f.asked++; len(f.faults) > 0 {
 		return []harness.Reply{f.answer}, nil
 	}
+	if f.text != "" {
+		return []harness.Reply{{Text: f.text, Finish: engine.FinishLength}}, nil
+	}
 	return []harness.Reply{{Tokens: []int32{1, 2}, Finish: engine.FinishLength}}, nil
 }
 
@@ -323,5 +387,39 @@ func TestAForeignTargetIsJudgedOnlyOnItsReplies(t *testing.T) {
 	result = mustJudge(t, foreign{answer: wrong, waived: harness.Prefix}, under("fail"))
 	if result.Verdict != harness.Held || slices.Contains(result.Judged, harness.Prefix) {
 		t.Errorf("with prefix waived it is %s, judged on %v", result.Verdict, result.Judged)
+	}
+}
+
+func TestAReplyWithNoTokensIsJudgedOnItsText(t *testing.T) {
+	for _, test := range []struct {
+		text   string
+		failed bool
+		want   string
+	}{
+		{"a café", false, ""},
+		{"a c", true, ""},
+		{"a caf\uFFFD", true, ""},
+		{"", true, ""},
+		{"a caf\uFFFD", false, "from character 5"},
+		{"a !!", true, `from character 2 the text is "!!", where the clean run has "café"`},
+		{"a c", false, "after 3 of 6 characters, and did not say why"},
+		{"", false, "after 0 of 6 characters"},
+		{"a café!", false, "7 characters, where the clean run has 6"},
+	} {
+		answer := harness.Reply{Text: test.text, Finish: engine.FinishLength}
+		if test.failed {
+			failWith("server_error")(&answer)
+		}
+		result := mustJudge(t, foreign{answer: answer, text: "a café"}, under("fail"))
+		if result.Violates(harness.Prefix) != (test.want != "") || !strings.Contains(fmt.Sprint(result.Violations), test.want) {
+			t.Errorf("%q, failed %v: got %v, want %q", test.text, test.failed, result.Violations, test.want)
+		}
+	}
+}
+
+func TestWhatATargetObservesIsAViolation(t *testing.T) {
+	target := engineThat(func(rig *harness.Rig) { rig.Observe(harness.Terminal, "two endings") })
+	if got := mustJudge(t, target, under("skip")).Violations; !slices.Equal(got, []harness.Violation{{Invariant: harness.Terminal, Detail: "two endings"}}) {
+		t.Errorf("violations are %v", got)
 	}
 }

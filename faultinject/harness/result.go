@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/sputter/sputter/engine"
-	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject"
+	"github.com/sputter/sputter/faultinject/internal/trace"
 )
 
 // A Verdict is the oracle's word on one run.
@@ -42,12 +42,6 @@ const (
 	Recovery     Invariant = "recovery"     // once the plan is lifted, the first request is as on the clean instance
 	Load         Invariant = "load"         // a failed load is an error, not a half-working model
 )
-
-// invariants is the order of a report.
-var invariants = []Invariant{
-	Prefix, Cause, Expected, Readback, Commit, Rows, IDs, Isolation,
-	Capacity, Conservation, Liveness, Terminal, Health, Recovery, Load,
-}
 
 // A Violation is the first breach of one invariant.
 type Violation struct {
@@ -84,7 +78,8 @@ func (r *Result) Violates(invariant Invariant) bool {
 	return slices.ContainsFunc(r.Violations, func(v Violation) bool { return v.Invariant == invariant })
 }
 
-// A Reply is what a request's caller received.
+// A Reply is what a request's caller received. A target that shows no token ids
+// leaves Tokens empty, and is judged on Text.
 type Reply struct {
 	Tokens []int32       `json:"tokens"`
 	Text   string        `json:"text"`
@@ -104,14 +99,6 @@ func (r *Reply) code() engine.Code {
 		return ""
 	}
 	return r.Error.Code
-}
-
-// ending reads like "length" or "error (gpu_timeout)".
-func (r *Reply) ending() string {
-	if r.Error == nil {
-		return string(r.Finish)
-	}
-	return fmt.Sprintf("%s (%s)", r.Finish, r.Error.Code)
 }
 
 // CodeCrash is the code of a request whose target panicked or died. No fault
@@ -148,29 +135,20 @@ const (
 	EventLift    = "lift"    // the plan was lifted: the rest is the recovery request
 )
 
-// An Event is one line of a trace.
-type Event struct {
-	Kind string
-	// Name reads like "submission 7", in another program, whose work has no label.
-	Name string
-	// Held is the bytes that such a program's memory limit is compared with here, or 0.
-	Held int
-	// Label is a command buffer's. For an allocation it has the phase, the path
-	// and, as one span, the positions of a KV page.
-	Label  device.Label
-	Layers device.Range
-	// Dispatches is how many the engine encoded, and Ran how many of those ran.
-	Dispatches int
-	Ran        int
-	Role       device.Role
-	Size       int
-	// Request is [device.NoRequest] for a batch and for the model's own work.
-	Request int
-	Token   int32
-	// Outcome is "completed", "error code 8", "stalled", "granted" and so on.
-	Outcome string
-	// Matched and Fired are indexes of faults. A fault that has fired all its
-	// times matches no more command buffers.
-	Matched []int
-	Fired   []int
-}
+// An Event is one line of a trace. Its fields are:
+//
+//	Kind        string        EventCommand, EventAlloc, EventToken or EventLift
+//	Label       device.Label  a command buffer's; for an allocation, the phase, the path and the positions of a KV page
+//	Layers      device.Range
+//	Dispatches  int           how many the engine encoded
+//	Ran         int           how many of those ran
+//	Role        device.Role   an allocation's
+//	Size        int           its bytes
+//	Request     int           device.NoRequest for a batch and for the model's own work
+//	Token       int32
+//	Outcome     string        "completed", "error code 8", "stalled", "granted" and so on
+//	Matched     []int         indexes of faults; one that has fired all its times matches no more
+//	Fired       []int
+//	Name        string        such as "submission 7", in another program, whose work has no label
+//	Held        int           the bytes that such a program's memory limit is compared with here, or 0
+type Event trace.Event

@@ -82,7 +82,7 @@ func (r *Runner) Record(ctx context.Context, target Target, s *Scenario) (*Basel
 		return nil, err
 	case clean.loadError != nil:
 		return nil, fmt.Errorf("%s does not load the model even with no fault: %w", target.Name(), clean.loadError)
-	case clean.hung:
+	case clean.Hung:
 		return nil, fmt.Errorf("%s hangs even with no fault", target.Name())
 	}
 	b.clean = clean
@@ -106,16 +106,14 @@ func (b *Baseline) Run(ctx context.Context, faults []faultinject.Fault) (*Result
 		s.Faults = faults
 	}
 	if result := skipped(b.target, &s); result != nil {
-		result.Fired = unarmed(faults).Fired()
+		result.Fired = faultinject.NewPlan(0, faults...).Fired()
 		return result, nil
 	}
 	faulted, err := b.runner.execute(ctx, b.target, &s, judged)
 	if err != nil {
 		return nil, err
 	}
-	result := judge(b.target.Name(), b.clean, faulted)
-	result.Reported = reported(faults)
-	return result, nil
+	return judge(b.target.Name(), b.clean, faulted), nil
 }
 
 // A Control is what the [Unguarded] engine did in a scenario.
@@ -142,7 +140,7 @@ func (r *Runner) Symptom(ctx context.Context, s *Scenario) (Control, error) {
 		return Control{}, err
 	}
 	fired := slices.ContainsFunc(o.fired, func(f faultinject.Firing) bool { return f.Count > 0 })
-	return Control{Replies: o.replies, Hangs: o.hung || o.rig.witness.Findings().Hang != "", Spared: len(s.Faults) > 0 && !fired}, nil
+	return Control{Replies: o.replies, Hangs: o.Hung || o.rig.witness.Findings().Hang != "", Spared: len(s.Faults) > 0 && !fired}, nil
 }
 
 // skipped is nil if the target can express the scenario.
@@ -156,7 +154,7 @@ func skipped(target Target, s *Scenario) *Result {
 
 func skippedFor(reason string, target Target, s *Scenario) *Result {
 	return &Result{
-		Scenario: s.Name, Target: target.Name(), Verdict: Skipped, Reason: reason, Fired: unarmed(s.Faults).Fired(),
+		Scenario: s.Name, Target: target.Name(), Verdict: Skipped, Reason: reason, Fired: faultinject.NewPlan(0, s.Faults...).Fired(),
 		Reported: reported(s.Faults), Judged: []Invariant{}, Violations: []Violation{}, Clean: []Reply{}, Requests: []Reply{},
 	}
 }

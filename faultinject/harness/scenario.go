@@ -12,8 +12,9 @@ import (
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject"
+	"github.com/sputter/sputter/faultinject/internal/oracle"
 	"github.com/sputter/sputter/faultinject/internal/spell"
-	"github.com/sputter/sputter/faultinject/internal/witness"
+	"github.com/sputter/sputter/faultinject/internal/trace"
 )
 
 // A Scenario is a workload, the faults that it runs under, and how it should
@@ -81,6 +82,11 @@ type Request struct {
 	Reset     bool   `toml:"reset,omitempty"`
 	PinTokens int    `toml:"pin_tokens,omitzero"`
 
+	// Calls, unless empty, makes the reply by direct calls on the session, one a
+	// step: "decode" (Prefill, Decode), "advance" (PrefillEmbeddings, Advance) or
+	// "verify" (Prefill, Verify, Rollback). A target that has none skips it.
+	Calls string `toml:"calls,omitempty"`
+
 	// JoinAt is the scheduler step at which the request starts. Without it, the
 	// request starts when the one before has ended.
 	JoinAt *int `toml:"join_at"`
@@ -105,7 +111,6 @@ type Expect struct {
 const (
 	version     = 1
 	maxRequests = 4096
-	noError     = "none"
 )
 
 // completed is a copy of s with the defaults filled in, but for those that
@@ -163,8 +168,8 @@ func (s *Scenario) Validate() error {
 }
 
 func checkPlan(faults []faultinject.Fault) error {
-	if len(faults) > witness.MaxFaults {
-		return fmt.Errorf("%d faults are more than the limit of %d", len(faults), witness.MaxFaults)
+	if len(faults) > trace.MaxFaults {
+		return fmt.Errorf("%d faults are more than the limit of %d", len(faults), trace.MaxFaults)
 	}
 	return nil
 }
@@ -201,10 +206,11 @@ func (r *Request) validate() error {
 		within("pin_tokens", &r.PinTokens, engine.MaxWindow),
 		within("join_at", r.JoinAt, math.MaxInt32),
 		within("cancel_after", r.CancelAfter, engine.MaxWindow),
+		oneOf("calls", r.Calls, callsDecode, callsAdvance, callsVerify),
 		r.Expect.validate(),
 	)
 	if r.Expect != nil { // other targets have codes of their own
-		err = cmp.Or(err, oneOf("error", r.Expect.Error, noError, engine.ErrContextLength, engine.ErrKVExhausted,
+		err = cmp.Or(err, oneOf("error", r.Expect.Error, oracle.NoError, engine.ErrContextLength, engine.ErrKVExhausted,
 			engine.ErrOutOfMemory, engine.ErrCommandBuffer, engine.ErrTimeout, engine.ErrNonfinite, engine.ErrInternal))
 	}
 	for _, expect := range r.ExpectOn {
@@ -255,8 +261,12 @@ func (r *Request) Tokens(file *engine.File) ([]int32, error) {
 	}
 }
 
-// continuation is the request's prompt in a context that has its BOS already.
-func (r *Request) continuation(file *engine.File) ([]int32, error) {
+// TokensAfter is the request's prompt in a context that holds so many tokens. Unless
+// that is 0, the context has its BOS already.
+func (r *Request) TokensAfter(held int, file *engine.File) ([]int32, error) {
+	if held == 0 {
+		return r.Tokens(file)
+	}
 	const probe = "a"
 	start, err := file.Prompt(probe)
 	if err != nil {

@@ -2,7 +2,6 @@ package harness
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"net/http"
 	"slices"
@@ -13,6 +12,8 @@ import (
 	"github.com/sputter/sputter/engine/server"
 	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/faultapi"
+	"github.com/sputter/sputter/faultinject/internal/drive"
+	"github.com/sputter/sputter/faultinject/internal/trace"
 )
 
 // Server is the engine behind its HTTP server, on loopback, with that server's
@@ -34,6 +35,8 @@ func (serverTarget) Skip(s *Scenario) string {
 	switch {
 	case slices.ContainsFunc(s.Requests, func(r Request) bool { return r.PinTokens > 0 }):
 		return "the HTTP API has no pinned prefixes"
+	case slices.ContainsFunc(s.Requests, func(r Request) bool { return r.Calls != "" }):
+		return "calls are made on a session, which the HTTP API does not show"
 	case slices.ContainsFunc(s.Requests, func(r Request) bool { return r.Temperature > maxTemperature }):
 		return "the HTTP API takes no temperature above 2"
 	}
@@ -64,7 +67,7 @@ func (t serverTarget) Open(ctx context.Context, rig *Rig) (_ Instance, err error
 		return nil, err
 	}
 	s := &serverInstance{
-		rig: rig, model: model, device: dev, api: api, histories: map[string][]int32{},
+		rig: rig, model: model, device: dev, api: api, histories: drive.Histories[int32]{},
 		url: "http://" + listener.Addr().String(), client: &http.Client{Transport: &http.Transport{}},
 	}
 	s.web = &http.Server{Handler: s.handler(t.proxy)}
@@ -82,9 +85,8 @@ type serverInstance struct {
 	client *http.Client
 
 	// arriving is the exchange whose request is on its way to the server.
-	arriving atomic.Pointer[exchange]
-	// histories has the prompts and replies so far of each session.
-	histories map[string][]int32
+	arriving  atomic.Pointer[exchange]
+	histories drive.Histories[int32]
 }
 
 // handler tells the server whose request it has, and the exchange how far it is.
@@ -116,51 +118,28 @@ func (s *serverInstance) handler(proxy func(http.Handler) http.Handler) http.Han
 // the network's timing changes no command buffer.
 func (s *serverInstance) Run(ctx context.Context, first int, requests []Request) ([]Reply, error) {
 	if lifted := first > 0; lifted {
-		if err := s.judgeHealthAfterLift(ctx); err != nil {
+		if err := s.probeHealth(ctx, trace.Probe{Lifted: true}); err != nil {
 			return nil, err
 		}
 	}
 	replies := make([]Reply, len(requests))
 	exchanges := make([]*exchange, len(requests))
 	for i := range exchanges {
-		exchanges[i] = &exchange{call: call{number: first + i, request: &requests[i], reply: &replies[i]}, server: s}
+		exchanges[i] = &exchange{asked: asked{number: first + i, request: &requests[i], reply: &replies[i]}, server: s}
 	}
-	if err := s.drive(ctx, exchanges); err != nil {
-		return nil, err
-	}
-	return replies, s.judgeHealth(ctx, replies)
-}
-
-func (s *serverInstance) drive(ctx context.Context, exchanges []*exchange) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	calls := make([]*call, len(exchanges))
-	for i, x := range exchanges {
-		calls[i] = &x.call
-	}
-	for step := 0; ctx.Err() == nil; step++ {
-		running, next := false, -1
-		for i, x := range exchanges {
-			x.collect(ctx)
-			if x.state == waiting && x.mayFollow(calls[:i]) {
-				if at := x.request.JoinAt; at != nil && *at > step {
-					next = earliest(next, *at)
-				} else if err := x.start(ctx); err != nil {
-					return fmt.Errorf("request %d: %w", i, err)
-				}
-			}
-			running = running || x.inServer
-		}
-		switch {
-		case running:
+	err := drive.Run(ctx, exchanges, func(ctx context.Context) (bool, error) {
+		busy := slices.ContainsFunc(exchanges, func(x *exchange) bool { return x.inServer })
+		if busy {
 			s.api.Step(ctx)
-		case next >= 0:
-			step = next - 1
-		default:
-			return ctx.Err()
 		}
+		return busy, nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	return ctx.Err()
+	return replies, s.probeHealth(ctx, trace.Probe{Lifted: first > 0, AfterDeviceError: slices.ContainsFunc(replies, endedInDeviceError)})
 }
 
 func (s *serverInstance) wireFirings() (count int) {

@@ -11,10 +11,10 @@ import (
 	"github.com/sputter/sputter/engine"
 )
 
-// An exchange is one request's way through the server. Of a call it has only
-// the request, the reply and the order in which requests start.
+// An exchange is one request's way through the server.
 type exchange struct {
-	call
+	asked
+	cancel context.CancelFunc
 	server *serverInstance
 	prompt []int32
 	// cut means that a wire fault breaks the connection.
@@ -42,8 +42,8 @@ func (x *exchange) progress(tokens int, over bool) {
 
 func (x *exchange) streamed() bool { return x.request.Stream || x.request.CancelAfter != nil }
 
-// start returns once the server has queued the request or answered it.
-func (x *exchange) start(ctx context.Context) error {
+// Start returns once the server has queued the request or answered it.
+func (x *exchange) Start(ctx context.Context) error {
 	s := x.server
 	connected, hangUp := context.WithCancel(ctx)
 	x.cancel = hangUp
@@ -51,7 +51,7 @@ func (x *exchange) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	x.state, x.queued, x.served = generating, make(chan struct{}), make(chan struct{})
+	x.running, x.queued, x.served = true, make(chan struct{}), make(chan struct{})
 	firings := s.wireFirings()
 	s.arriving.Store(x)
 	parts, failed := make(chan serverPart), make(chan error, 1)
@@ -69,20 +69,13 @@ func (x *exchange) start(ctx context.Context) error {
 		return err
 	}
 	x.cut = s.wireFirings() > firings
-	x.collect(ctx)
 	return nil
 }
 
 func (x *exchange) compose(ctx context.Context) (*http.Request, error) {
 	r, file := x.request, x.server.model.File()
-	if !r.continues() {
-		delete(x.server.histories, r.Session)
-	}
-	history, tokenize := x.server.histories[r.Session], r.Tokens
-	if len(history) > 0 {
-		tokenize = r.continuation
-	}
-	tokens, err := tokenize(file)
+	history := x.server.histories.Before(r.Session, r.continues())
+	tokens, err := r.TokensAfter(len(history), file)
 	if err != nil {
 		return nil, err
 	}
@@ -108,41 +101,39 @@ func (x *exchange) compose(ctx context.Context) (*http.Request, error) {
 	return http.NewRequestWithContext(ctx, http.MethodPost, x.server.url+route, bytes.NewReader(data))
 }
 
-// collect reads as far as the server has got, and ends the exchange if the reply
-// has ended or the client leaves.
-func (x *exchange) collect(ctx context.Context) {
-	for x.state == generating {
-		have, after := len(x.reply.Tokens), x.request.CancelAfter
-		more := x.streamed() && have < x.made
-		switch {
-		case after != nil && have >= *after && (more || x.inServer):
-			x.reply.Finish = engine.FinishCancelled
-			x.finish(ctx)
-		case x.inServer && !more:
-			return
-		default:
-			x.receive(ctx)
-		}
+// unread reports whether the server has sent tokens that the client has yet to read.
+func (x *exchange) unread() bool { return x.streamed() && x.Tokens() < x.made }
+
+// Leave does nothing if the reply is whole already.
+func (x *exchange) Leave(ctx context.Context) {
+	if x.unread() || x.inServer {
+		x.reply.Finish = engine.FinishCancelled
+		x.finish(ctx)
 	}
 }
 
-func (x *exchange) receive(ctx context.Context) {
+// Receive reads no further than the server has got.
+func (x *exchange) Receive(ctx context.Context) bool {
+	if x.inServer && !x.unread() {
+		return false
+	}
 	part, ok := <-x.parts
 	if !ok {
 		x.seen.close(x.reply, x.cut)
 		x.finish(ctx)
-		return
+		return true
 	}
 	have := len(x.reply.Tokens)
 	x.seen.add(part, x.reply)
 	for _, token := range x.reply.Tokens[have:] {
 		x.server.rig.Delivered(x.number, token)
 	}
+	return true
 }
 
 // finish hangs up, and waits for the server to notice.
 func (x *exchange) finish(ctx context.Context) {
-	x.state = ended
+	x.running = false
 	x.cancel()
 	select {
 	case <-x.served:
@@ -153,8 +144,5 @@ func (x *exchange) finish(ctx context.Context) {
 		breach = fmt.Sprintf("request %d: %s", x.number, breach)
 	}
 	x.server.rig.Observe(Terminal, breach)
-	answered := len(x.reply.Tokens) > 0 || x.reply.Finish == engine.FinishStop
-	if x.request.Session != "" && answered {
-		x.server.histories[x.request.Session] = slices.Concat(x.prompt, x.reply.Tokens)
-	}
+	x.server.histories.Keep(x.request.Session, x.prompt, x.reply.Tokens, x.reply.Finish == engine.FinishStop)
 }

@@ -96,12 +96,12 @@ func (t *serverTranscript) add(part serverPart, reply *Reply) {
 	case json.Unmarshal(data, &body) != nil:
 		t.violate("status %d came with %.60q, which is not JSON", part.status, data)
 	case t.ended:
-		t.violate("%.60q follows the ending %s", data, reply.ending())
+		t.violate("%.60q follows the ending %s", data, reply.traced().Ending())
 	default:
 		t.read(&body, reply)
 		t.done = !part.streamed
 		if want := serverStatus(reply); !part.streamed && part.status != want {
-			t.violate("the ending %s came with status %d, not %d", reply.ending(), part.status, want)
+			t.violate("the ending %s came with status %d, not %d", reply.traced().Ending(), part.status, want)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject"
+	"github.com/sputter/sputter/faultinject/internal/trace"
 	"github.com/sputter/sputter/faultinject/internal/witness"
 )
 
@@ -35,7 +36,7 @@ type Instance interface {
 }
 
 // An Injector holds a plan of faults. A target whose engine is not on a
-// [device.Device] brings its own: see [Rig.Attach].
+// [device.Device] brings its own, such as a [faultinject.Plan]: see [Rig.Attach].
 type Injector interface {
 	// Fired lists the rig's faults, in order, with their counts.
 	Fired() []faultinject.Firing
@@ -56,11 +57,11 @@ type Rig struct {
 	file     *engine.File
 	device   *faultinject.Device
 	injector Injector
-	// observed has the first violation of each invariant judged, or "".
-	observed map[Invariant]string
-	waived   map[Invariant]bool
-	// loaded is the bytes held just after the load, weights aside.
-	loaded int
+	// The rest are fields of the run's trace.
+	observed             map[string]string
+	waived               map[string]bool
+	loaded, idle, closed map[device.Role]int
+	probes               []trace.Probe
 }
 
 // Model is the scenario's model, parsed once for each [Runner].
@@ -104,8 +105,8 @@ func (r *Rig) Attach(injector Injector) {
 func (r *Rig) Observe(invariant Invariant, violation string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.observed[invariant] == "" {
-		r.observed[invariant] = violation
+	if r.observed[string(invariant)] == "" {
+		r.observed[string(invariant)] = violation
 	}
 }
 
@@ -114,32 +115,25 @@ func (r *Rig) Observe(invariant Invariant, violation string) {
 func (r *Rig) Waive(invariant Invariant) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.waived[invariant] = true
+	r.waived[string(invariant)] = true
 }
 
 // Delivered puts a token in the trace, and tells the watchdog of progress.
 func (r *Rig) Delivered(request int, token int32) {
-	r.witness.Log(witness.Event{Kind: EventToken, Request: request, Token: token})
+	r.witness.Log(trace.Event{Kind: EventToken, Request: request, Token: token})
 }
 
 // Record puts a command buffer or an allocation in the trace, for a target that
 // injects the faults itself. Matched and Fired index the rig's faults.
-func (r *Rig) Record(event Event) { r.witness.Log(witness.Event(event)) }
+func (r *Rig) Record(event Event) { r.witness.Log(trace.Event(event)) }
 
 // Idle tells the oracle that the instance has closed its sessions and dropped its
 // caches, and so should hold no more than after the load. Call it in Close,
 // before the model is unloaded.
 func (r *Rig) Idle() {
 	r.mu.Lock()
-	loaded := r.loaded
-	r.mu.Unlock()
-	r.Observe(Conservation, leak(r.held()-loaded, "with no session open and the cache dropped"))
-}
-
-// held leaves out weights, because RoPE tables grow and never shrink.
-func (r *Rig) held() int {
-	w := &r.witness
-	return w.Live(device.RoleKV) + w.Live(device.RoleScratch) + w.Live(device.RoleResult)
+	defer r.mu.Unlock()
+	r.idle = r.witness.Live()
 }
 
 // plan is the injector, or an empty plan if the target set none up.
@@ -147,20 +141,7 @@ func (r *Rig) plan() Injector {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.injector == nil {
-		return unarmed(r.Scenario.Faults)
+		return faultinject.NewPlan(0, r.Scenario.Faults...)
 	}
 	return r.injector
 }
-
-// unarmed is faults that nothing injects.
-type unarmed []faultinject.Fault
-
-func (u unarmed) Fired() []faultinject.Firing {
-	fired := []faultinject.Firing{}
-	for _, f := range u {
-		fired = append(fired, faultinject.Firing{Fault: f})
-	}
-	return fired
-}
-
-func (unarmed) Lift() {}

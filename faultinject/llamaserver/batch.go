@@ -48,12 +48,15 @@ func parseBatch(text string) batch {
 	return b
 }
 
+func (r *row) work() faultinject.Work {
+	return faultinject.Work{Phase: r.phase, Request: r.request, Positions: device.Range{From: r.position, To: r.position + 1}}
+}
+
 // selected is the indexes of the rows that a fault's selectors match. A batch may
 // mix one request's prefill with another's decode, so each row has its own phase.
 func (b *batch) selected(f faultinject.Fault) (indexes []int) {
 	for i, r := range b.rows {
-		inPhase := f.Phase == r.phase || (f.Phase == "" && r.phase != device.PhaseLoad)
-		if inPhase && allows(f.Request, r.request) && allows(f.Position, r.position) && allows(f.Row, i) {
+		if f.Selects(r.work()) && allows(f.Row, i) {
 			indexes = append(indexes, i)
 		}
 	}

@@ -18,7 +18,7 @@ import (
 type injector struct {
 	rig   *harness.Rig
 	link  *link
-	plan  *plan
+	plan  *faultinject.Plan
 	model engine.Info
 	// unanswered reports whether anyone is still waiting for the server.
 	unanswered func() bool
@@ -47,6 +47,27 @@ const (
 func newEvent(kind string, b *batch) harness.Event {
 	label, request := b.label()
 	return harness.Event{Kind: kind, Label: label, Request: request}
+}
+
+// fire tells the plan of a site in a batch, notes the answer in the event, and
+// returns the faults that fire. One graph, and one buffer, serves every layer.
+func (j *injector) fire(event *harness.Event, b *batch, site faultinject.Site, can func(faultinject.Fault) bool) (fired []faultinject.Fault) {
+	faults := j.rig.Scenario.Faults
+	site.Layers.To = j.model.Layers
+	for _, r := range b.rows {
+		site.Work = append(site.Work, r.work())
+	}
+	event.Matched, event.Fired = j.plan.Match(site, func(i int) bool { return can(faults[i]) })
+	for _, i := range event.Fired {
+		fired = append(fired, faults[i])
+	}
+	return fired
+}
+
+// spoilsResults reports whether a fault can leave wrong numbers in a graph that
+// reports success.
+func (j *injector) spoilsResults() bool {
+	return slices.ContainsFunc(j.rig.Scenario.Faults, func(f faultinject.Fault) bool { return !f.Reported() && f.Kind != faultinject.Stall })
 }
 
 // decode sees a batch through, and returns what llama_decode does, or -1 if the
@@ -81,9 +102,8 @@ func (j *injector) decode(ctx context.Context, b *batch) (status int, err error)
 func (j *injector) exhausts(b *batch) bool {
 	event := newEvent(harness.EventAlloc, b)
 	event.Role, event.Outcome = device.RoleKV, "granted"
-	fired := j.plan.fire(&event, func(f faultinject.Fault) bool {
-		return f.Kind == faultinject.KVLimit && b.held+len(b.rows) > f.Tokens && len(b.selected(f)) > 0
-	})
+	site := faultinject.Site{Unit: faultinject.Allocation, KVPositions: b.held + len(b.rows)}
+	fired := j.fire(&event, b, site, func(f faultinject.Fault) bool { return f.Kind == faultinject.KVLimit })
 	if len(fired) > 0 {
 		event.Outcome = "refused"
 	}
@@ -97,11 +117,7 @@ func (j *injector) allocate(text string, b *batch) {
 	j.allocations++
 	event := newEvent(harness.EventAlloc, b)
 	_, _ = fmt.Sscan(text, &event.Size, &event.Role)
-	fired := j.plan.fire(&event, func(f faultinject.Fault) bool {
-		// One buffer serves every layer.
-		return f.Kind == faultinject.Alloc && (f.Role == "" || f.Role == event.Role) &&
-			f.Layer < j.model.Layers && len(b.selected(f)) > 0
-	})
+	fired := j.fire(&event, b, faultinject.Site{Unit: faultinject.Allocation, Role: event.Role}, func(faultinject.Fault) bool { return true })
 	if event.Outcome = "granted"; len(fired) > 0 {
 		event.Outcome = "refused"
 	}
@@ -111,12 +127,12 @@ func (j *injector) allocate(text string, b *batch) {
 
 // compute starts a graph of size nodes, and returns what to write as it runs.
 func (j *injector) compute(ctx context.Context, b *batch, size int) (strokes, error) {
-	if j.graphs++; j.graphs == 1 && j.plan.spoilsResults() {
+	if j.graphs++; j.graphs == 1 && j.spoilsResults() {
 		j.cacheWidth = cacheWidth(j.link, size)
 	}
 	event := newEvent(harness.EventCommand, b)
 	event.Layers, event.Dispatches, event.Outcome = device.Range{To: j.model.Layers}, size, "completed"
-	fired := j.plan.fire(&event, func(f faultinject.Fault) bool { return j.selectsGraph(f, b) })
+	fired := j.fire(&event, b, faultinject.Site{}, func(f faultinject.Fault) bool { return j.selectsGraph(f, b) })
 
 	g := &graph{link: j.link, batch: b, strokes: strokes{}, muted: map[int]bool{}}
 	if len(fired) > 0 {
@@ -158,7 +174,7 @@ func (j *injector) compute(ctx context.Context, b *batch, size int) (strokes, er
 func (j *injector) selectsGraph(f faultinject.Fault, b *batch) bool {
 	rows := b.selected(f)
 	switch {
-	case f.Kind == faultinject.Alloc || f.Kind == faultinject.KVLimit || len(rows) == 0 || f.Layer >= j.model.Layers:
+	case len(rows) == 0:
 		return false
 	case f.Kind != faultinject.Poison:
 		return true

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/sputter/sputter/engine"
+	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/faultinject/internal/drive"
 )
 
 // codeLoad is the code of a server that gave up its load and exited.
@@ -31,21 +34,20 @@ type instance struct {
 	url      string
 
 	// slots has the latest request of each slot.
-	slots []*exchange
-	// histories has the prompts and replies so far of each session.
-	histories map[string][]int32
+	slots     []*exchange
+	histories drive.Histories[int32]
 }
 
 func newInstance(rig *harness.Rig, file *engine.File, shape shape, server *process) *instance {
 	return &instance{
 		rig: rig, file: file, shape: shape, server: server,
 		injector: &injector{
-			rig: rig, link: server.link, plan: newPlan(rig.Scenario), model: file.Info(),
+			rig: rig, link: server.link, plan: faultinject.NewPlan(uint64(rig.Scenario.Seed), rig.Scenario.Faults...), model: file.Info(),
 			unanswered: func() bool { return true },
 		},
 		// An open connection would hold one of the server's few threads.
 		client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}},
-		slots:  make([]*exchange, shape.slots), histories: map[string][]int32{},
+		slots:  make([]*exchange, shape.slots), histories: drive.Histories[int32]{},
 	}
 }
 
@@ -93,7 +95,7 @@ func (in *instance) answerLoad(ctx context.Context, line string) (err error) {
 func (in *instance) loadFailure() error {
 	text, crashed := in.server.obituary()
 	switch {
-	case !in.injector.plan.hasFired():
+	case !slices.ContainsFunc(in.injector.plan.Fired(), func(f faultinject.Firing) bool { return f.Count > 0 }):
 		return fmt.Errorf("%s: it must start with no fault, so check --server-bin, --server-arg and --model", text)
 	case crashed:
 		return &harness.Error{Code: harness.CodeCrash, Message: text}
@@ -132,7 +134,7 @@ func (in *instance) Run(ctx context.Context, first int, requests []harness.Reque
 	defer cancel()
 	s := newSchedule(in, first, requests)
 	in.injector.unanswered = s.unanswered
-	if err := cmp.Or(s.run(ctx), ctx.Err(), in.server.unfit()); err != nil {
+	if err := cmp.Or(drive.Run(ctx, s.exchanges, s.step), ctx.Err(), in.server.unfit()); err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	var replies []harness.Reply

@@ -11,25 +11,21 @@ import (
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject/harness"
-)
-
-type state int
-
-const (
-	waiting state = iota
-	running
-	ended
+	"github.com/sputter/sputter/faultinject/internal/drive"
 )
 
 // An exchange is one request's way through the server.
 type exchange struct {
 	completion
-	number int
-	state  state
+	*schedule
+	number  int
+	running bool
+	// joined is the batch that was held when it started, and so does not have it.
+	joined *batch
 	// made is the tokens that the server has sampled for it. over means that the
 	// server has ended it, though the client may not have heard yet.
-	made int
-	over bool
+	made          int
+	over, leaving bool
 
 	hangUp context.CancelFunc
 	// heard is closed once the client has set reply and broken.
@@ -38,13 +34,17 @@ type exchange struct {
 	broken error
 }
 
-// A schedule runs requests. The server waits at the start of each batch, which is
-// a step, while requests end, leave and join. So the network's timing changes no
-// batch, and a run repeats.
+// A schedule holds the server at the start of each batch, which is a step, while
+// requests end, leave and join. So the network's timing changes no batch, and a
+// run repeats.
 type schedule struct {
 	*instance
 	exchanges []*exchange
-	step      int
+	// held is the batch that the server waits to decode, and owners has the request
+	// in each slot. early means that a request's start, not a step, waited for it.
+	held   *batch
+	owners []*exchange
+	early  bool
 	// news gets a value when a client has heard the end of its reply.
 	news chan struct{}
 }
@@ -56,95 +56,64 @@ const patience = 10 * time.Second
 func newSchedule(in *instance, first int, requests []harness.Request) *schedule {
 	s := &schedule{instance: in, news: make(chan struct{}, 1)}
 	for i := range requests {
-		s.exchanges = append(s.exchanges, &exchange{completion: completion{request: &requests[i]}, number: first + i, heard: make(chan struct{})})
+		s.exchanges = append(s.exchanges, &exchange{
+			completion: completion{request: &requests[i]}, schedule: s, number: first + i, heard: make(chan struct{}),
+		})
 	}
 	return s
 }
 
-func (s *schedule) run(ctx context.Context) error {
-	lines := s.server.link.lines
-	for s.has(waiting) || s.has(running) {
-		if !s.has(running) {
-			next := slices.MinFunc(s.eligible(), func(a, b *exchange) int { return a.joinsAt() - b.joinsAt() })
-			s.step = max(s.step, next.joinsAt())
-			if err := s.start(ctx, next); err != nil {
-				return err
-			}
+// step decodes the batch that the last step held, and holds the next.
+func (s *schedule) step(ctx context.Context) (worked bool, err error) {
+	if s.early {
+		s.early = false
+		return true, nil
+	}
+	b := s.held
+	if b == nil && !s.busy() {
+		return false, nil
+	}
+	if s.held = nil; b != nil {
+		forget(s.server.log.dropped)
+		status, err := s.injector.decode(ctx, b)
+		if s.account(b, s.owners, status); err != nil {
+			return true, err
 		}
+	}
+	s.hold(ctx)
+	return true, nil
+}
+
+// hold waits for the server's next batch, or for the end of every request.
+func (s *schedule) hold(ctx context.Context) {
+	for lines := s.server.link.lines; s.held == nil && s.busy() && ctx.Err() == nil; {
 		select {
 		case line, open := <-lines:
-			if !open {
+			switch verb, rest, _ := strings.Cut(line, " "); {
+			case !open:
 				lines = nil
-			} else if err := s.answer(ctx, line); err != nil {
-				return err
+			case verb == "alloc":
+				s.injector.allocate(rest, &loading)
+			default:
+				s.held = new(parseBatch(rest))
+				s.owners = s.claim(s.held)
 			}
 		case <-s.news:
 			s.collect(ctx, false)
 		case <-time.After(patience):
 			s.collect(ctx, true)
 		case <-ctx.Done():
-			return ctx.Err()
 		}
 	}
-	return nil
 }
 
-func (s *schedule) has(wanted state) bool {
-	return slices.ContainsFunc(s.exchanges, func(x *exchange) bool { return x.state == wanted })
+func (s *schedule) busy() bool {
+	return slices.ContainsFunc(s.exchanges, func(x *exchange) bool { return x.running })
 }
 
 // unanswered reports whether a client is still waiting.
 func (s *schedule) unanswered() bool {
-	return slices.ContainsFunc(s.exchanges, func(x *exchange) bool { return x.state == running && !isClosed(x.heard) })
-}
-
-func (x *exchange) joinsAt() int {
-	if x.request.JoinAt == nil {
-		return 0
-	}
-	return *x.request.JoinAt
-}
-
-// eligible is the requests that wait for nothing but their step.
-func (s *schedule) eligible() (list []*exchange) {
-	busy := map[string]bool{}
-	for i, x := range s.exchanges {
-		follows := x.request.JoinAt == nil && i > 0 && s.exchanges[i-1].state != ended
-		if x.state == waiting && !follows && !busy[x.request.Session] {
-			list = append(list, x)
-		}
-		if x.state != ended && x.request.Session != "" {
-			busy[x.request.Session] = true
-		}
-	}
-	return list
-}
-
-// answer takes one step. Those who join now are in the batch after this one.
-func (s *schedule) answer(ctx context.Context, line string) error {
-	verb, rest, _ := strings.Cut(line, " ")
-	if verb == "alloc" {
-		s.injector.allocate(rest, &loading)
-		return nil
-	}
-	b := parseBatch(rest)
-	owners := s.claim(&b)
-	s.settle(ctx)
-	s.step++
-	for _, x := range s.eligible() {
-		if x.joinsAt() > s.step {
-			continue
-		}
-		forget(s.server.log.queued)
-		if err := s.start(ctx, x); err != nil {
-			return err
-		}
-		s.await(ctx, s.server.log.queued, x.heard)
-	}
-	forget(s.server.log.dropped)
-	status, err := s.injector.decode(ctx, &b)
-	s.account(&b, owners, status)
-	return err
+	return slices.ContainsFunc(s.exchanges, func(x *exchange) bool { return x.running && !isClosed(x.heard) })
 }
 
 // claim gives each row of a batch to the request in its slot.
@@ -179,32 +148,38 @@ func (s *schedule) account(b *batch, owners []*exchange, status int) {
 	}
 	// llama.cpp's sums depend on what shares a batch. After a failure the batches
 	// are not the clean run's, so a token may differ with nothing wrong.
-	if status != decodeOK && s.shape.slots > 1 && !s.injector.plan.spoilsResults() {
+	if status != decodeOK && s.shape.slots > 1 && !s.injector.spoilsResults() {
 		s.rig.Waive(harness.Prefix)
 	}
 }
 
-// settle waits for each client whose reply is over, and for the server to learn
-// of each that leaves.
-func (s *schedule) settle(ctx context.Context) {
-	for _, x := range s.exchanges {
-		if x.state != running {
-			continue
-		}
-		leaving := x.leaves() && x.made >= *x.request.CancelAfter
-		if leaving && x.made == 0 {
-			x.hangUp()
-		}
-		if x.over || leaving {
-			s.await(ctx, x.heard, nil)
-		}
-		if !isClosed(x.heard) {
-			continue
-		}
-		if s.finish(ctx, x); x.reply.Finish == engine.FinishCancelled && !x.over {
-			s.await(ctx, s.server.log.dropped, nil)
-		}
+func (x *exchange) Turn() drive.Turn {
+	return drive.Turn{Session: x.request.Session, JoinAt: x.request.JoinAt, CancelAfter: x.request.CancelAfter}
+}
+
+func (x *exchange) Tokens() int           { return x.made }
+func (x *exchange) Ended() bool           { return !x.running }
+func (x *exchange) Leave(context.Context) { x.leaving = x.leaves() }
+
+// Receive waits for a client whose reply is over, and for the server to learn of
+// one that leaves. It does so only while the server is held.
+func (x *exchange) Receive(ctx context.Context) bool {
+	if x.held == nil || x.held == x.joined {
+		return false
 	}
+	if x.leaving && x.made == 0 {
+		x.hangUp()
+	}
+	if x.over || x.leaving {
+		x.await(ctx, x.heard, nil)
+	}
+	if !isClosed(x.heard) {
+		return false
+	}
+	if x.finish(ctx); x.reply.Finish == engine.FinishCancelled && !x.over {
+		x.await(ctx, x.server.log.dropped, nil)
+	}
+	return true
 }
 
 // collect ends the requests whose clients have heard, while the server is free.
@@ -212,11 +187,11 @@ func (s *schedule) settle(ctx context.Context) {
 // unless the server has gone quiet.
 func (s *schedule) collect(ctx context.Context, quiet bool) {
 	for _, x := range s.exchanges {
-		if x.state != running || !isClosed(x.heard) {
+		if !x.running || !isClosed(x.heard) {
 			continue
 		}
 		if x.reply.Finish != engine.FinishCancelled || x.over || quiet {
-			s.finish(ctx, x)
+			x.finish(ctx)
 		}
 	}
 }
@@ -232,13 +207,23 @@ func (s *schedule) await(ctx context.Context, one, other <-chan struct{}) {
 	}
 }
 
-// start sends a request to the first free slot, whose cache it may reuse.
-func (s *schedule) start(ctx context.Context, x *exchange) (err error) {
-	if x.prompt, err = s.prompt(x.request); err != nil {
-		return fmt.Errorf("request %d: %w", x.number, err)
+// Start sends a request to the first free slot, whose cache it may reuse. If the
+// server is busy, the request is in the batch after the one that is held.
+func (x *exchange) Start(ctx context.Context) error {
+	s, r := x.schedule, x.request
+	history := s.histories.Before(r.Session, !r.Reset)
+	tokens, err := r.TokensAfter(len(history), s.file)
+	if err != nil {
+		return err
 	}
-	x.slot = slices.IndexFunc(s.slots, func(other *exchange) bool { return other == nil || other.state == ended })
-	x.state, s.slots[x.slot] = running, x
+	if s.held == nil {
+		s.hold(ctx)
+		s.early = s.held != nil
+	}
+	x.prompt, x.joined = slices.Concat(history, tokens), s.held
+	x.slot = slices.IndexFunc(s.slots, func(other *exchange) bool { return other == nil || !other.running })
+	x.running, s.slots[x.slot] = true, x
+	forget(s.server.log.queued)
 	connected, hangUp := context.WithCancel(ctx)
 	x.hangUp = hangUp
 	go func() {
@@ -252,32 +237,15 @@ func (s *schedule) start(ctx context.Context, x *exchange) (err error) {
 		close(x.heard)
 		offer(s.news, struct{}{})
 	}()
+	if s.held != nil {
+		s.await(ctx, s.server.log.queued, x.heard)
+	}
 	return nil
 }
 
-// prompt is the request's tokens, after those of its session.
-func (s *schedule) prompt(r *harness.Request) ([]int32, error) {
-	if r.Reset {
-		delete(s.histories, r.Session)
-	}
-	history := s.histories[r.Session]
-	tokens, err := r.Tokens(s.file)
-	if err != nil || len(history) == 0 {
-		return tokens, err
-	}
-	const probe = "a"
-	start, err := s.file.Prompt(probe)
-	if bos := len(start) - len(s.file.Tokenize(probe)); bos > 0 && tokens[0] == start[0] {
-		if r.PromptTokens > 0 {
-			tokens, err = s.file.Filler(r.PromptTokens + bos)
-		}
-		tokens = tokens[min(bos, len(tokens)):]
-	}
-	return slices.Concat(history, tokens), err
-}
-
-func (s *schedule) finish(ctx context.Context, x *exchange) {
-	x.state = ended
+func (x *exchange) finish(ctx context.Context) {
+	s := x.schedule
+	x.running = false
 	x.hangUp()
 	reply := &x.reply
 	reply.Context, reply.Window = len(x.prompt), s.shape.window
@@ -295,9 +263,7 @@ func (s *schedule) finish(ctx context.Context, x *exchange) {
 		breach = fmt.Sprintf("request %d: %s", x.number, reply.Error.Message)
 	}
 	s.rig.Observe(harness.Terminal, breach)
-	if x.request.Session != "" && (len(reply.Tokens) > 0 || reply.Finish == engine.FinishStop) {
-		s.histories[x.request.Session] = slices.Concat(x.prompt, reply.Tokens)
-	}
+	s.histories.Keep(x.request.Session, x.prompt, reply.Tokens, reply.Finish == engine.FinishStop)
 }
 
 func isClosed(signal <-chan struct{}) bool {

@@ -24,6 +24,8 @@ func inexpressible(s *harness.Scenario) string {
 		return "llama-server takes no memory budget"
 	case slices.ContainsFunc(s.Requests, func(r harness.Request) bool { return r.PinTokens > 0 }):
 		return "llama-server has no pinned prefixes"
+	case slices.ContainsFunc(s.Requests, func(r harness.Request) bool { return r.Calls != "" }):
+		return "calls are made on a session, which llama-server does not show"
 	case slotsFor(s) > maxSlots:
 		return fmt.Sprintf("llama-server is given no more than %d requests at once", maxSlots)
 	case e.Chunk > 0 && slotsFor(s) > e.Chunk:
@@ -63,6 +65,8 @@ func inexpressibleFault(f faultinject.Fault, alone bool) string {
 	switch {
 	case f.Path != "" && f.Path != device.PathStep && f.Path != device.PathBatch:
 		return fmt.Sprintf("llama-server has no path %s", f.Path)
+	case f.Kernel != "":
+		return "llama-server is interposed above its kernels, so kernel= selects nothing"
 	case f.Phase == device.PhaseVerify:
 		return "llama-server is run with no verify windows"
 	}

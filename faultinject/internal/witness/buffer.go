@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/faultinject/internal/trace"
 )
 
 // A Buffer is the notes on one device buffer.
@@ -15,7 +16,7 @@ type Buffer struct {
 	// stored has a bit for each position of a KV page that was really written.
 	stored uint32
 	// taint is the faults that poisoned a KV page.
-	taint Faults
+	taint trace.Faults
 }
 
 type write struct {
@@ -36,13 +37,13 @@ func isResult(v *device.View) bool {
 }
 
 // Allocate notes an allocation, which failed unless err is nil.
-func (w *Witness) Allocate(spec *device.BufferSpec, matched, fired Faults, err error) *Buffer {
+func (w *Witness) Allocate(spec *device.BufferSpec, matched, fired trace.Faults, err error) *Buffer {
 	if w == nil {
 		return nil
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	e := Event{
+	e := trace.Event{
 		Kind: "alloc", Label: device.Label{Phase: spec.Phase, Path: spec.Path},
 		Role: spec.Role, Size: spec.Size, Request: spec.Owner.Request,
 		Outcome: "refused", Matched: matched.Indexes(), Fired: fired.Indexes(),
@@ -114,7 +115,7 @@ func (w *Witness) Read(b *Buffer, offset, n int) {
 
 // Taint notes that faults poison the pages of a FillKV, and so reach whoever
 // reads those pages later.
-func (w *Witness) Taint(op *device.Op, faults Faults) {
+func (w *Witness) Taint(op *device.Op, faults trace.Faults) {
 	if w == nil {
 		return
 	}

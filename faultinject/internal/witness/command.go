@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/faultinject/internal/trace"
 )
 
 // A Command is the notes on one committed command buffer.
@@ -19,7 +20,7 @@ type Command struct {
 }
 
 // Commit notes a command buffer as the engine encoded it.
-func (w *Witness) Commit(label device.Label, ops []device.Op, matched, fired Faults) *Command {
+func (w *Witness) Commit(label device.Label, ops []device.Op, matched, fired trace.Faults) *Command {
 	if w == nil {
 		return nil
 	}
@@ -27,7 +28,7 @@ func (w *Witness) Commit(label device.Label, ops []device.Op, matched, fired Fau
 	defer w.mu.Unlock()
 	label.Spans = slices.Clone(label.Spans)
 	c := &Command{label: label, event: len(w.events)}
-	e := Event{
+	e := trace.Event{
 		Kind: "command", Label: label, Dispatches: len(ops), Request: device.NoRequest,
 		Matched: matched.Indexes(), Fired: fired.Indexes(),
 	}

@@ -7,27 +7,16 @@ import (
 	"slices"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/faultinject/internal/trace"
 )
 
 // none is the gap of a pass that read only stored positions.
 const none = math.MaxInt
 
-// A Pass is what lies behind the logits at one position. The zero value is one
-// that did not run.
-type Pass struct {
-	// Ran says that the logits were computed.
-	Ran bool
-	// Holed says that it read position Gap, which was never stored.
-	Holed bool
-	Gap   int
-	// Flaw says what makes the row bad, and is empty if it is clean.
-	Flaw string
-}
-
-func (p Pass) sound() bool { return p.Ran && !p.Holed && p.Flaw == "" }
+func sound(p trace.Pass) bool { return p.Ran && !p.Holed && p.Flaw == "" }
 
 // Pass is the pass that a request's token after this position came from.
-func (w *Witness) Pass(request, position int) Pass {
+func (w *Witness) Pass(request, position int) trace.Pass {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.request(request).passes[position]
@@ -122,10 +111,10 @@ func (r *request) attend(op *device.Op) {
 func (w *Witness) logits(c *Command, op *device.Op, row int, ran bool) {
 	r, position := w.rowOf(c, op.Row+row)
 	// A prefill over old positions rebuilds the cache, and yields no token there.
-	if r == nil || (c.label.Phase == device.PhasePrefill && r.passes[position].sound()) {
+	if r == nil || (c.label.Phase == device.PhasePrefill && sound(r.passes[position])) {
 		return
 	}
-	pass := Pass{Ran: ran}
+	pass := trace.Pass{Ran: ran}
 	if r.gap <= position {
 		pass.Holed, pass.Gap = true, r.gap
 	}

@@ -8,10 +8,11 @@ package witness
 
 import (
 	"fmt"
-	"math/bits"
+	"maps"
 	"sync"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/faultinject/internal/trace"
 )
 
 // Watched is a device that asks faultinject.Wrap to report to a witness.
@@ -20,61 +21,13 @@ type Watched struct {
 	Witness *Witness
 }
 
-// MaxFaults is the length of the longest plan that a witness can follow.
-const MaxFaults = 64
-
-// Faults is a set of places in a plan.
-type Faults uint64
-
-// Fault is the set of the one fault at index i.
-func Fault(i int) Faults { return 1 << i }
-
-// Indexes lists the set in order.
-func (f Faults) Indexes() []int {
-	var list []int
-	for ; f != 0; f &= f - 1 {
-		list = append(list, bits.TrailingZeros64(uint64(f)))
-	}
-	return list
-}
-
-// An Event is one line of a trace. Its fields are those of harness.Event.
-type Event struct {
-	Kind       string
-	Name       string
-	Held       int
-	Label      device.Label
-	Layers     device.Range
-	Dispatches int
-	Ran        int
-	Role       device.Role
-	Size       int
-	Request    int
-	Token      int32
-	Outcome    string
-	Matched    []int
-	Fired      []int
-}
-
-// Findings are the first breach of each kind, or empty.
-type Findings struct {
-	// Readback is a read of a result that was not ready or had failed.
-	Readback string
-	// Overrun is an access outside a buffer.
-	Overrun string
-	// BadID is an embedding lookup outside the vocabulary.
-	BadID string
-	// Hang is a wait with no deadline on a stalled command buffer.
-	Hang string
-}
-
 // A Witness is safe for concurrent use. The zero value is ready.
 type Witness struct {
 	mu       sync.Mutex
-	events   []Event
-	findings Findings
+	events   []trace.Event
+	findings trace.Findings
 	requests map[int]*request
-	everyone Faults
+	everyone trace.Faults
 	live     map[device.Role]int
 	// seen is the last command buffer, in the order in which they ended, whose
 	// end the host has seen. The queue is in order, so that covers those before.
@@ -84,12 +37,12 @@ type Witness struct {
 }
 
 type request struct {
-	touched Faults
+	touched trace.Faults
 	// reach is one past the highest position that was encoded.
 	reach int
 	// gap is the first position that the pass under way reads unstored, or none.
 	gap    int
-	passes map[int]Pass
+	passes map[int]trace.Pass
 }
 
 func (w *Witness) request(n int) *request {
@@ -97,7 +50,7 @@ func (w *Witness) request(n int) *request {
 		if w.requests == nil {
 			w.requests = map[int]*request{}
 		}
-		w.requests[n] = &request{gap: none, passes: map[int]Pass{}}
+		w.requests[n] = &request{gap: none, passes: map[int]trace.Pass{}}
 	}
 	return w.requests[n]
 }
@@ -109,7 +62,7 @@ func note(finding *string, format string, args ...any) {
 }
 
 // Touch notes that faults reached a request.
-func (w *Witness) Touch(request int, faults Faults) {
+func (w *Witness) Touch(request int, faults trace.Faults) {
 	if w == nil {
 		return
 	}
@@ -119,7 +72,7 @@ func (w *Witness) Touch(request int, faults Faults) {
 }
 
 // TouchAll notes that faults hit something that every request shares.
-func (w *Witness) TouchAll(faults Faults) {
+func (w *Witness) TouchAll(faults trace.Faults) {
 	if w == nil {
 		return
 	}
@@ -129,7 +82,7 @@ func (w *Witness) TouchAll(faults Faults) {
 }
 
 // Touched is the faults that reached a request.
-func (w *Witness) Touched(request int) Faults {
+func (w *Witness) Touched(request int) trace.Faults {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.request(request).touched | w.everyone
@@ -143,7 +96,7 @@ func (w *Witness) Reach(request int) int {
 }
 
 // Findings returns the breaches so far.
-func (w *Witness) Findings() Findings {
+func (w *Witness) Findings() trace.Findings {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.findings
@@ -156,15 +109,15 @@ func (w *Witness) Vocabulary() int {
 	return w.vocabulary
 }
 
-// Live is the bytes of one role that have been allocated and not released.
-func (w *Witness) Live(role device.Role) int {
+// Live is the bytes of each role that have been allocated and not released.
+func (w *Witness) Live() map[device.Role]int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.live[role]
+	return maps.Clone(w.live)
 }
 
 // Log adds an event that the device does not see.
-func (w *Witness) Log(e Event) {
+func (w *Witness) Log(e trace.Event) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.events = append(w.events, e)
@@ -178,7 +131,7 @@ func (w *Witness) Len() int {
 }
 
 // Events yields the trace so far. The loop's body must not call the witness.
-func (w *Witness) Events(yield func(Event) bool) {
+func (w *Witness) Events(yield func(trace.Event) bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, e := range w.events {

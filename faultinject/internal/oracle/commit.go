@@ -1,0 +1,19 @@
+package oracle
+
+import "fmt"
+
+// The pass behind each token ran, and read only positions that were stored.
+func init() {
+	define(50, "commit", func(j *judgement) {
+		for request, reply := range j.replies {
+			for i, pass := range j.passes(request, reply) {
+				switch {
+				case !pass.Ran:
+					j.noteOn(request, fmt.Sprintf("token %d was delivered, but the pass at position %d did not run", i, reply.Context-1+i))
+				case pass.Holed:
+					j.noteOn(request, fmt.Sprintf("token %d was computed over position %d, which was never stored", i, pass.Gap))
+				}
+			}
+		}
+	})
+}

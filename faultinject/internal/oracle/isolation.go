@@ -1,0 +1,33 @@
+package oracle
+
+import (
+	"fmt"
+
+	"github.com/sputter/sputter/faultinject/internal/trace"
+)
+
+// A request that no fault touched equals its clean run.
+func init() {
+	define(80, "isolation", func(j *judgement) {
+		for _, x := range j.exchanges {
+			if x.comparable && j.got.Device != nil && x.touched == 0 {
+				j.noteOn(x.number, j.disturbed(x.clean, x.got))
+			}
+		}
+	})
+}
+
+// disturbed says how a reply differs from a clean one that it should equal.
+func (j *judgement) disturbed(clean, got *trace.Reply) string {
+	if violation := notPrefix(clean, got); violation != "" || same(clean, got) {
+		return violation
+	}
+	switch {
+	case cutShort(clean) || (got.Code == trace.CodeKVExhausted && j.Budgeted):
+		return ""
+	case onlyText(clean, got):
+		return fmt.Sprintf("it ended in %s, where the clean run ends in %s", got.Ending(), clean.Ending())
+	}
+	return fmt.Sprintf("it ended in %s after %d tokens, where the clean run ends in %s after %d",
+		got.Ending(), len(got.Tokens), clean.Ending(), len(clean.Tokens))
+}

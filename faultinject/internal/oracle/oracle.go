@@ -1,0 +1,135 @@
+// Package oracle judges a run under faults against a clean one. Each invariant is
+// a file of its own, and sees only the two traces.
+package oracle
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sputter/sputter/faultinject"
+	"github.com/sputter/sputter/faultinject/internal/trace"
+)
+
+// A Case is what was asked of both runs, and the faults that one was under.
+type Case struct {
+	Faults   []faultinject.Fault
+	Requests []Request
+	// Deadline is how long a command buffer may take.
+	Deadline time.Duration
+	// Budgeted means that memory may run out with no fault.
+	Budgeted bool
+}
+
+// A Request is what the oracle needs to know of one.
+type Request struct {
+	Session string
+	// Continues means that it builds on what its session holds.
+	Continues bool
+	// Cancels means that its caller leaves.
+	Cancels bool
+	Expect  *Expect
+}
+
+// A Finding is an invariant that there was evidence for, and its first violation,
+// or "" if it held.
+type Finding struct{ Invariant, Violation string }
+
+type invariant struct {
+	name  string
+	judge func(*judgement)
+}
+
+// invariants is keyed by their order in a report.
+var invariants = map[int]invariant{}
+
+func define(order int, name string, judge func(*judgement)) {
+	if taken, ok := invariants[order]; ok {
+		panic(name + " has the order of " + taken.name)
+	}
+	invariants[order] = invariant{name, judge}
+}
+
+// Invariants lists their names, in the order of a report.
+func Invariants() []string {
+	var names []string
+	for _, order := range slices.Sorted(maps.Keys(invariants)) {
+		names = append(names, invariants[order].name)
+	}
+	return names
+}
+
+// A judgement is the evidence, and what one invariant has made of it so far.
+type judgement struct {
+	*Case
+	clean, got *trace.Run
+	// exchanges is empty if the instance hung.
+	exchanges []exchange
+
+	judged    bool
+	violation string
+}
+
+// Judge returns the findings, in the order of a report.
+func Judge(c *Case, clean, got *trace.Run) []Finding {
+	j := &judgement{Case: c, clean: clean, got: got}
+	j.exchanges = j.pair()
+	var findings []Finding
+	for _, order := range slices.Sorted(maps.Keys(invariants)) {
+		invariant := invariants[order]
+		j.violation, j.judged = got.Observed[invariant.name]
+		if invariant.judge(j); j.judged && !got.Waived[invariant.name] {
+			findings = append(findings, Finding{invariant.name, j.violation})
+		}
+	}
+	return findings
+}
+
+// note records evidence: a violation, or "" if the invariant held.
+func (j *judgement) note(violation string) {
+	if j.judged = true; j.violation == "" {
+		j.violation = violation
+	}
+}
+
+// noteOn is note for one request.
+func (j *judgement) noteOn(request int, violation string) {
+	switch {
+	case violation == "":
+		j.note("")
+	case request == len(j.Requests):
+		j.note("the repeated request: " + violation)
+	default:
+		j.note(fmt.Sprintf("request %d: %s", request, violation))
+	}
+}
+
+// replies yields each reply under faults with its number, the recovery request's
+// too, unless the instance hung or did not load.
+func (j *judgement) replies(yield func(int, *trace.Reply) bool) {
+	if j.got.Hung || j.got.LoadError != nil {
+		return
+	}
+	for i := range j.got.Replies {
+		if !yield(i, &j.got.Replies[i]) {
+			return
+		}
+	}
+	yield(len(j.got.Replies), &j.got.Recovery)
+}
+
+// passes yields the pass behind each token of a reply, with the token's index.
+func (j *judgement) passes(request int, reply *trace.Reply) func(func(int, trace.Pass) bool) {
+	return func(yield func(int, trace.Pass) bool) {
+		if j.got.Device == nil || reply.Context == 0 {
+			return
+		}
+		j.note("")
+		for i := range reply.Tokens {
+			if !yield(i, j.got.Device.Pass(request, reply.Context-1+i)) {
+				return
+			}
+		}
+	}
+}

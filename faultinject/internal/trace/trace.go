@@ -1,0 +1,116 @@
+// Package trace is the one record of what happened in a run, whatever the target.
+// It is all that the oracle sees.
+package trace
+
+import (
+	"fmt"
+
+	"github.com/sputter/sputter/engine/device"
+)
+
+// A Run is what one instance did with a scenario.
+type Run struct {
+	// Hung means that the watchdog gave the instance up. There are no replies.
+	Hung bool
+	// LoadError is the reply that every request got, if the load failed.
+	LoadError *Reply
+	Replies   []Reply
+	// Recovery is the first request again, once the plan was lifted.
+	Recovery Reply
+
+	// The faults that had fired after the load, and after the requests.
+	FiredAtLoad, Fired Faults
+	// Vocabulary is 0 if it is not known.
+	Vocabulary int
+	// Device is nil for a target that injects faults itself.
+	Device Device
+	Probes []Probe
+
+	// The bytes held after the load, with no session open and the cache dropped,
+	// and after closing. Each is nil if it was not measured.
+	Loaded, Idle, Closed map[device.Role]int
+	// Goroutine is where one that outlived the instance started, or empty.
+	Goroutine string
+
+	// Observed has each invariant that the target judged itself, with the first
+	// violation or "", and Waived those that it does not promise.
+	Observed map[string]string
+	Waived   map[string]bool
+}
+
+// A Reply is what a request's caller received. It may be text with no tokens.
+type Reply struct {
+	Tokens []int32
+	Text   string
+	Finish string
+	// Failed means that it came with an error, which the next fields describe.
+	Failed                bool
+	Code, Reason, Message string
+	// Context is the positions before the reply, and Window the most that there
+	// may be. Each is 0 if it is not known.
+	Context, Window int
+}
+
+// The endings and error codes that the oracle tells apart.
+const (
+	FinishError     = "error"
+	FinishCancelled = "cancelled"
+
+	CodeCrash         = "crash"
+	CodeContextLength = "context_length_exceeded"
+	CodeKVExhausted   = "kv_exhausted"
+	CodeOutOfMemory   = "gpu_out_of_memory"
+)
+
+// Ending reads like "length" or "error (gpu_timeout)".
+func (r *Reply) Ending() string {
+	if !r.Failed {
+		return r.Finish
+	}
+	return fmt.Sprintf("%s (%s)", r.Finish, r.Code)
+}
+
+// A Probe is one call of a server's health route.
+type Probe struct {
+	Status int
+	Lifted bool
+	// Events is what the device did during the call.
+	Events []Event
+	// AfterDeviceError means that a request had just ended in one.
+	AfterDeviceError bool
+}
+
+// A Device is what the fault layer saw below the engine.
+type Device interface {
+	// Touched is the faults that reached a request.
+	Touched(request int) Faults
+	// Reach is one past the highest position encoded for a request.
+	Reach(request int) int
+	// Pass is the pass that a request's token after this position came from.
+	Pass(request, position int) Pass
+	Findings() Findings
+}
+
+// A Pass is what lies behind the logits at one position. The zero value is one
+// that did not run.
+type Pass struct {
+	// Ran says that the logits were computed.
+	Ran bool
+	// Holed says that it read position Gap, which was never stored.
+	Holed bool
+	Gap   int
+	// Flaw says what makes the row bad, and is empty if it is clean.
+	Flaw string
+}
+
+// Findings are the first breach of each kind, or empty.
+type Findings struct {
+	// Readback is a read of a result that was not ready or had failed.
+	Readback string
+	// Overrun is an access outside a buffer.
+	Overrun string
+	// BadID is an embedding lookup outside the vocabulary.
+	BadID string
+	// Hang is a wait with no deadline on a stalled command buffer.
+	Hang string
+}
