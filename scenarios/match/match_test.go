@@ -28,8 +28,10 @@ func Example() {
 	g.Expect(result).To(match.Hold())
 	// Output:
 	// Expected a run on unguarded that is violated
-	//     capacity: request 0: 12 tokens follow a prompt of 56, in a window of 64
-	//     request 0: " wall stands the white tower. There are" (12 tokens, finish length)
+	//     readback: a result of decode at position 64 (path step) was read after it ended in error code 3
+	//     commit: request 0: token 9 was delivered, but the pass at position 64 did not run
+	//     capacity: decode at position 64 (path step) page-faulted: its store op reaches past the end of a buffer
+	//     request 0: " wall stands the white tower...." (12 tokens, finish length)
 	// to have the verdict held
 }
 
