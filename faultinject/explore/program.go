@@ -80,7 +80,7 @@ func (e *Explorer) planProgram(ctx context.Context, p program, s *harness.Scenar
 			sweep.omitted = append(sweep.omitted, reason)
 			return
 		}
-		only := &spot{narrowed: narrowed{[]faultinject.Fault{f}, faultinject.Any, faultinject.Any}, nth: f.Nth, site: Site{at.Label.Phase, at.Name}}
+		only := &placement{narrowed: narrowed{[]faultinject.Fault{f}, faultinject.Any, faultinject.Any}, nth: f.Nth, site: Site{at.Label.Phase, at.Name}}
 		sweep.cases = append(sweep.cases, plannedCase{w, only, 0, f.Times})
 	}
 	errors := p.Errors()

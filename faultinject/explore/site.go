@@ -18,17 +18,17 @@ import (
 // nothing, and the trace shows what it matched.
 const never = math.MaxInt32
 
-// A spot is an effect at one site: its nth match in a phase.
-type spot struct {
+// A placement is an effect at one site: its nth match in a phase.
+type placement struct {
 	narrowed
 	phase device.Phase
 	nth   int
 	site  Site
-	// order sorts the spots of a workload as its run meets them.
+	// order sorts the placements of a workload as its run meets them.
 	order int
 }
 
-func (s *spot) fault(variant, times int) faultinject.Fault {
+func (s *placement) fault(variant, times int) faultinject.Fault {
 	f := s.variant(variant)
 	f.Phase, f.Nth, f.Times = s.phase, s.nth, times
 	return f
@@ -36,7 +36,7 @@ func (s *spot) fault(variant, times int) faultinject.Fault {
 
 // durations is once, and for good. Poisoned weights stay so, which makes the two
 // the same.
-func (s *spot) durations() []int {
+func (s *placement) durations() []int {
 	if s.variants[0].Target == faultinject.Weights {
 		return []int{1}
 	}
@@ -49,9 +49,9 @@ func traced(events []harness.Event) bool {
 	return slices.ContainsFunc(events, func(e harness.Event) bool { return e.Kind == harness.EventCommand })
 }
 
-// probe finds every site of some spots, whose nth it ignores, in the trace.
-func (w *workload) probe(ctx context.Context, wanted []spot) ([]spot, error) {
-	var found []spot
+// probe finds every site of some placements, whose nth it ignores, in the trace.
+func (w *workload) probe(ctx context.Context, wanted []placement) ([]placement, error) {
+	var found []placement
 	for batch := range slices.Chunk(wanted, trace.MaxFaults) {
 		probes := make([]faultinject.Fault, len(batch))
 		for i := range batch {
@@ -74,9 +74,9 @@ func (w *workload) probe(ctx context.Context, wanted []spot) ([]spot, error) {
 	return found, nil
 }
 
-// count finds the sites of a spot that no trace shows, by a search for the last
+// count finds the sites of a placement that no trace shows, by a search for the last
 // nth at which it still fires.
-func (w *workload) count(ctx context.Context, s spot) ([]spot, error) {
+func (w *workload) count(ctx context.Context, s placement) ([]placement, error) {
 	fires, misses := 0, never
 	for misses-fires > 1 {
 		s.nth = min(2*fires+1, fires+(misses-fires)/2)
@@ -91,7 +91,7 @@ func (w *workload) count(ctx context.Context, s spot) ([]spot, error) {
 		}
 	}
 	counted := [...]string{faultinject.Command: "match", faultinject.Allocation: "allocation", faultinject.Reply: "reply"}[s.unit()]
-	found := make([]spot, fires)
+	found := make([]placement, fires)
 	for i := range found {
 		s.nth, s.site = i+1, Site{s.phase, strings.TrimSpace(fmt.Sprintf("%s %s %d", s.phase, counted, i+1))}
 		found[i] = s
@@ -100,7 +100,7 @@ func (w *workload) count(ctx context.Context, s spot) ([]spot, error) {
 	return found, nil
 }
 
-func (s *spot) unit() faultinject.Unit { return s.variants[0].Kind.Unit() }
+func (s *placement) unit() faultinject.Unit { return s.variants[0].Kind.Unit() }
 
 func siteOf(e harness.Event) Site {
 	phase := e.Label.Phase

@@ -36,8 +36,8 @@ type Sweep struct {
 
 type plannedCase struct {
 	workload *workload
-	// spot is nil for the run with no fault.
-	spot           *spot
+	// placement is nil for the run with no fault.
+	placement      *placement
 	variant, times int
 }
 
@@ -109,8 +109,8 @@ func (s *Sweep) Run(ctx context.Context) iter.Seq2[Case, error] {
 		planned := s.cases[number-1]
 		var faults []faultinject.Fault
 		var site Site
-		if spot := planned.spot; spot != nil {
-			faults, site = append(faults, spot.fault(planned.variant, planned.times)), spot.site
+		if placement := planned.placement; placement != nil {
+			faults, site = append(faults, placement.fault(planned.variant, planned.times)), placement.site
 		}
 		c, err := planned.workload.run(ctx, faults...)
 		c.Number, c.Site = number, site
@@ -130,12 +130,12 @@ func (e *Explorer) planOne(ctx context.Context, s *harness.Scenario, model searc
 	}
 	var tried []effect
 	tried, sweep.omitted = e.expressible(w, model)
-	spots, err := w.spots(ctx, tried, model.Layers)
+	placements, err := w.placements(ctx, tried, model.Layers)
 	if err != nil {
 		return nil, err
 	}
-	for i := range spots {
-		s := &spots[i]
+	for i := range placements {
+		s := &placements[i]
 		for lasting, times := range s.durations() {
 			if depth == Rotating {
 				variant := 2*turn + lasting + (s.nth - 1) + max(s.row, s.layer, 0)
@@ -173,34 +173,34 @@ func (e *Explorer) expressible(w *workload, model search.Subject) (kept []effect
 	return kept, omitted
 }
 
-// spots is every site of each effect: command buffers, then allocations, then
+// placements is every site of each effect: command buffers, then allocations, then
 // replies, each in the order of the clean run.
-func (w *workload) spots(ctx context.Context, effects []effect, layers int) ([]spot, error) {
+func (w *workload) placements(ctx context.Context, effects []effect, layers int) ([]placement, error) {
 	control, err := w.run(ctx)
 	if err != nil {
 		return nil, err
 	}
 	trace := control.Result.Trace
 	rows := logitsRows(trace)
-	var probed, counted []spot
+	var probed, counted []placement
 	for _, effect := range effects {
 		switch {
 		case effect.variants[0].Kind.Unit() == faultinject.Reply:
-			counted = append(counted, spot{narrowed: effect.unnarrowed()})
+			counted = append(counted, placement{narrowed: effect.unnarrowed()})
 		case traced(trace):
 			for _, part := range effect.narrow(rows, layers) {
-				probed = append(probed, spot{narrowed: part, phase: device.PhaseLoad}, spot{narrowed: part})
+				probed = append(probed, placement{narrowed: part, phase: device.PhaseLoad}, placement{narrowed: part})
 			}
 		default:
 			const apart = 1 << 20 // more than the sites of any phase
 			for i, phase := range []device.Phase{device.PhaseLoad, device.PhasePrefill, device.PhaseDecode} {
-				counted = append(counted, spot{narrowed: effect.unnarrowed(), phase: phase, order: i * apart})
+				counted = append(counted, placement{narrowed: effect.unnarrowed(), phase: phase, order: i * apart})
 			}
 		}
 	}
 
-	skipped := func(s spot) bool { s.nth = 1; return w.skip(s.fault(0, 1)) != "" }
-	spots, err := w.probe(ctx, slices.DeleteFunc(probed, skipped))
+	skipped := func(s placement) bool { s.nth = 1; return w.skip(s.fault(0, 1)) != "" }
+	placements, err := w.probe(ctx, slices.DeleteFunc(probed, skipped))
 	if err != nil {
 		return nil, err
 	}
@@ -209,8 +209,8 @@ func (w *workload) spots(ctx context.Context, effects []effect, layers int) ([]s
 		if err != nil {
 			return nil, err
 		}
-		spots = append(spots, found...)
+		placements = append(placements, found...)
 	}
-	slices.SortStableFunc(spots, func(a, b spot) int { return cmp.Or(cmp.Compare(a.unit(), b.unit()), a.order-b.order) })
-	return spots, nil
+	slices.SortStableFunc(placements, func(a, b placement) int { return cmp.Or(cmp.Compare(a.unit(), b.unit()), a.order-b.order) })
+	return placements, nil
 }
