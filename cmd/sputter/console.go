@@ -14,6 +14,8 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/sputter/sputter/internal/printable"
 )
 
 // A console is where a command reads and writes: results go to stdout, and logs,
@@ -42,7 +44,7 @@ func newConsole() *console {
 	slog.SetDefault(logger)
 	return &console{
 		ctx:   ctx,
-		stdin: os.Stdin, stdout: &output{file: os.Stdout, interrupt: interrupt}, stderr: os.Stderr,
+		stdin: os.Stdin, stdout: &output{file: os.Stdout, terminal: term.IsTerminal(int(os.Stdout.Fd())), interrupt: interrupt}, stderr: os.Stderr,
 		logger:      logger,
 		interactive: term.IsTerminal(int(os.Stderr.Fd())),
 	}
@@ -52,18 +54,27 @@ func newConsole() *console {
 // success even where a command did not check. A reader that has gone, as head
 // does, interrupts the command.
 type output struct {
-	file      *os.File
+	file *os.File
+	// terminal escapes even a model's text and JSON, which a pipe gets as they are.
+	terminal  bool
 	interrupt func()
 	err       error
 }
 
 func (o *output) Write(p []byte) (int, error) {
-	n, err := o.file.Write(p)
+	shown := p
+	if o.terminal {
+		shown = []byte(printable.Text(string(p)))
+	}
+	n, err := o.file.Write(shown)
 	o.err = cmp.Or(o.err, err)
 	if errors.Is(err, syscall.EPIPE) {
 		o.interrupt()
 	}
-	return n, err
+	if err != nil {
+		return min(n, len(p)), err
+	}
+	return len(p), nil
 }
 
 // printJSON writes a value as one line of stdout.

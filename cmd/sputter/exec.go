@@ -12,6 +12,7 @@ import (
 
 	"github.com/sputter/sputter/cmd/sputter/internal/report"
 	"github.com/sputter/sputter/faultinject/program"
+	"github.com/sputter/sputter/internal/printable"
 )
 
 type execCommand struct {
@@ -96,7 +97,7 @@ func exitLines(exit program.Exit) []string {
 		}
 	}
 	for _, note := range exit.Notes {
-		lines = append(lines, report.Escape(note))
+		lines = append(lines, printable.Line(note))
 	}
 	return lines
 }

@@ -51,6 +51,7 @@ func (f *fuzzCommand) Run(c *console) error {
 	return f.search(c, report.Fuzz, []*harness.Scenario{fixed}, flags.newRunner(c), f.Threads, func(s *search, e *explore.Explorer) error {
 		ctx, cancel := context.WithTimeout(c.ctx, cmp.Or(time.Duration(f.For), math.MaxInt64))
 		defer cancel()
+		s.summary.Partial = f.For > 0
 		err := s.gather(e.Target.Name(), total, e.Fuzz(ctx, f.Seed, runs, fixed.Engine))
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) && errors.Is(err, context.DeadlineExceeded) {
 			return nil

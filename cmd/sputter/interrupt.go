@@ -23,3 +23,21 @@ func watchInterrupts() (ctx context.Context, interrupt func()) {
 	context.AfterFunc(ctx, stop) // a second of these kills the process
 	return ctx, stop
 }
+
+// interruptible gives up, on an interrupt, a step that takes no context, such as a
+// read from a pipe. The step runs on until the process ends.
+func interruptible[T any](c *console, step func() (T, error)) (T, error) {
+	var value, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = step()
+		done <- err
+	}()
+	select {
+	case <-c.ctx.Done():
+		return none, c.ctx.Err()
+	case err := <-done:
+		return value, err
+	}
+}

@@ -9,10 +9,10 @@ import (
 	"text/tabwriter"
 
 	"github.com/sputter/sputter/cmd/sputter/internal/ladder"
-	"github.com/sputter/sputter/cmd/sputter/internal/report"
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/internal/printable"
 )
 
 type ladderCommand struct {
@@ -173,10 +173,10 @@ func (r ladderRow) String() string {
 		passes = fmt.Sprint(r.LastPasses)
 	}
 	if r.Program != "" && r.Error != nil {
-		failure = fmt.Sprintf("%d\t-\t%s: %s", r.FirstFails, r.Error.Code, report.Escape(r.Error.Message))
+		failure = fmt.Sprintf("%d\t-\t%s: %s", r.FirstFails, r.Error.Code, printable.Line(r.Error.Message))
 	} else if r.Error != nil {
 		failure = fmt.Sprintf("%d\t%s\t%s", r.FirstFails, r.Phase, r.Error.Code)
 	}
-	name := cmp.Or(report.Escape(r.Program), fmt.Sprintf("path=%s kv=%s", r.Path, r.KV))
+	name := cmp.Or(printable.Line(r.Program), fmt.Sprintf("path=%s kv=%s", r.Path, r.KV))
 	return fmt.Sprintf("%s\t%s\t%s", name, passes, failure)
 }

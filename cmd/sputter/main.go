@@ -15,6 +15,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/sputter/sputter/engine"
+	"github.com/sputter/sputter/internal/printable"
 )
 
 const description = `Make the rare faults of GPU inference happen on demand, and prove that an engine answers each with the right tokens or a named error.
@@ -67,7 +68,7 @@ func main() {
 		if status == exitFailed {
 			prefix += " " + string(engine.CodeOf(err)) + ":"
 		}
-		fmt.Fprintln(os.Stderr, prefix, err)
+		fmt.Fprintln(os.Stderr, prefix, printable.Text(err.Error()))
 	}
 	os.Exit(status)
 }

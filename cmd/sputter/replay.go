@@ -7,10 +7,13 @@ import (
 	"io"
 	"time"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/sputter/sputter/cmd/sputter/internal/report"
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/internal/printable"
 	"github.com/sputter/sputter/scenarios"
 )
 
@@ -46,8 +49,8 @@ Examples:
 	sputter replay nan-row --toml > mine.toml && sputter replay mine.toml --json`
 }
 
-func (r *replayCommand) Run(c *console) error {
-	list, err := r.scenarios()
+func (r *replayCommand) Run(c *console, command *kong.Context) error {
+	list, err := r.scenarios(c)
 	switch {
 	case err != nil:
 		return err
@@ -56,9 +59,12 @@ func (r *replayCommand) Run(c *console) error {
 	case r.TOML:
 		return printTOML(c, list)
 	}
-	sum, err := r.newSummary(report.Replay)
+	sum, err := r.newSummary(c, report.Replay, append(r.inputs(r.Scenarios, list), r.Baseline))
 	if err != nil {
 		return err
+	}
+	if sum.Baseline != nil {
+		sum.Baseline.Named = len(r.Scenarios) > 0 || r.wholeCatalogue()
 	}
 	targets, err := r.openTargets(c, list)
 	if err != nil {
@@ -68,15 +74,38 @@ func (r *replayCommand) Run(c *console) error {
 	if err = r.replay(c, list, targets, sum); sum.Cases() == 0 {
 		return err
 	}
-	sum.Elapsed, sum.Interrupted = time.Since(start), err != nil
-	fmt.Fprintln(c.stderr, sum.Tally)
-	switch err = cmp.Or(r.writeReports(sum), err); {
+	sum.Elapsed, sum.Interrupted, sum.About = time.Since(start), err != nil, r.about(targets)
+	for _, note := range sum.BaselineNotes() {
+		fmt.Fprintln(c.stderr, printable.Line(note))
+	}
+	if len(sum.Findings) == 0 && !r.JSON && !r.wholeCatalogue() && len(targets) == 1 && sum.Tally.Held > 0 {
+		fmt.Fprintln(c.stderr, `The words after "held" are invariants: sputter explain WORD defines each.`)
+	}
+	fmt.Fprintln(c.stderr, sum.Counts())
+	switch err = cmp.Or(r.addCommands(sum.Findings, overrides(command)), r.writeReports(sum), err); {
 	case err != nil:
 		return err
-	case sum.Tally.Violated+sum.Tally.Missed > 0:
+	case len(sum.Findings) > 0:
 		return errReported
-	case sum.Tally.Held == 0:
+	case sum.Cases() == sum.Tally.Skipped:
 		return errors.New("every scenario was skipped, so nothing was tested")
+	}
+	return nil
+}
+
+// addCommands gives each finding the command that runs its scenario alone.
+func (r *replayCommand) addCommands(findings []*report.Finding, flags []string) (err error) {
+	for _, f := range findings {
+		target, scenario, args := f.Example.Result.Target, *f.Example.Scenario, flags
+		if len(r.Scenarios) > 0 {
+			args = append([]string{operand(r.Scenarios[f.Example.Number-1])}, flags...)
+		} else if r.wholeCatalogue() {
+			args = append([]string{scenario.Name}, flags...)
+		}
+		f.Replay = r.replayCommand(target, args...)
+		if f.Reproducer, err = r.reproducer(scenario.Name, target, &scenario); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -112,14 +141,14 @@ func (r *replayCommand) wholeCatalogue() bool {
 }
 
 // scenarios reads all that are to run, so that a bad one is refused at once.
-func (r *replayCommand) scenarios() ([]*harness.Scenario, error) {
+func (r *replayCommand) scenarios(c *console) ([]*harness.Scenario, error) {
 	names := r.Scenarios
 	if r.wholeCatalogue() {
 		names = scenarios.Names()
 	}
 	var list []*harness.Scenario
 	for _, name := range names {
-		s, err := readScenario(name)
+		s, err := readScenario(c, name)
 		if err != nil {
 			return nil, err
 		}

@@ -48,7 +48,7 @@ func defaultScenario() *harness.Scenario {
 }
 
 // readScenario reads a scenario of the catalogue, or else a file.
-func readScenario(name string) (*harness.Scenario, error) {
+func readScenario(c *console, name string) (*harness.Scenario, error) {
 	s, err := scenarios.Get(name)
 	if err == nil {
 		return s, nil
@@ -56,7 +56,7 @@ func readScenario(name string) (*harness.Scenario, error) {
 	if _, missing := os.Stat(name); missing != nil && filepath.Ext(name) == "" && filepath.Base(name) == name {
 		return nil, err
 	}
-	if s, err = harness.ReadFile(name); err != nil {
+	if s, err = interruptible(c, func() (*harness.Scenario, error) { return harness.ReadFile(name) }); err != nil {
 		return nil, err
 	}
 	// An expectation on a misspelt target would never be judged.

@@ -8,7 +8,6 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -19,6 +18,7 @@ import (
 	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/internal/outfile"
 )
 
 // searchFlags are those that sweep and fuzz share.
@@ -29,10 +29,13 @@ type searchFlags struct {
 	Shard    explore.Shard `placeholder:"I/N" help:"Run one of N disjoint parts, numbered 1 to N or 0 to N-1."`
 	FailFast bool          `help:"Stop at the first case that fails."`
 	Shrink   deadline      `default:"1m" placeholder:"D" help:"The most time to spend on shrinking (default: 1m)."`
-	Out      string        `default:"sputter-findings" placeholder:"DIR" help:"The folder for shrunk scenarios (default: sputter-findings)."`
+	Out      string        `placeholder:"DIR" help:"The folder for shrunk scenarios (default: sputter-findings)."`
 	All      bool          `help:"With --json, print every case, not only those that did not hold."`
 	jsonFlag
 	reportFlags
+
+	// named is the workloads as the user named them.
+	named []string
 }
 
 // A search is a sweep or a fuzz under way.
@@ -41,6 +44,7 @@ type search struct {
 	console   *console
 	summary   *report.Summary
 	explorers []*explore.Explorer
+	inputs    []string
 	// injected means that some case had a fault.
 	injected bool
 }
@@ -57,10 +61,16 @@ func (f *searchFlags) search(c *console, command report.Command, workloads []*ha
 		}
 		return open(s)
 	}
-	s := &search{searchFlags: f, console: c}
+	s := &search{searchFlags: f, console: c, inputs: append(f.inputs(f.named, workloads), f.Baseline)}
 	var err error
-	if s.summary, err = f.newSummary(command); err != nil {
+	if s.summary, err = f.newSummary(c, command, s.inputs); err != nil {
 		return err
+	}
+	// The default is not checked: a run that finds nothing needs no folder.
+	if f.Out != "" {
+		if err := outfile.CheckFolder(f.Out); err != nil {
+			return fmt.Errorf("--out: %w", err)
+		}
 	}
 	targets, err := f.openTargets(c, workloads)
 	if err != nil {
@@ -82,10 +92,12 @@ func (f *searchFlags) search(c *console, command report.Command, workloads []*ha
 		}
 	}
 	s.summary.Elapsed, s.summary.Interrupted = time.Since(start), err != nil
+	s.summary.Partial = s.summary.Partial || f.Shard.Count > 1 || s.stopped()
+	s.summary.About = f.about(targets)
 	if err != nil && c.ctx.Err() == nil && s.summary.Cases() == 0 {
 		return err
 	}
-	return cmp.Or(s.shrinkFindings(), f.writeReports(s.summary), s.print(), err, c.ctx.Err(), s.outcome())
+	return cmp.Or(errors.Join(s.shrinkFindings(), f.writeReports(s.summary)), s.print(), err, c.ctx.Err(), s.outcome())
 }
 
 func (s *search) stopped() bool { return s.FailFast && len(s.summary.Findings) > 0 }
@@ -123,82 +135,58 @@ func (s *search) gather(target string, total int, cases iter.Seq2[explore.Case, 
 }
 
 // shrinkFindings writes a file for each violation. One that there is no time to
-// shrink, as after an interrupt, is written as it was found.
-func (s *search) shrinkFindings() error {
+// shrink, as after an interrupt, is written as it was found. One that cannot be
+// written keeps its reproducer, which the reports then show in full.
+func (s *search) shrinkFindings() (unsaved error) {
 	ctx, cancel := context.WithTimeout(s.console.ctx, time.Duration(s.Shrink))
 	defer cancel()
 	for _, e := range s.explorers {
-		target := e.Target.Name()
 		// A hang comes last, since each run of it may take a whole timeout.
 		cost := map[harness.Invariant]int{harness.Liveness: 1}
 		byCost := func(a, b *report.Finding) int { return cost[a.Invariant] - cost[b.Invariant] }
 		for _, f := range slices.SortedStableFunc(slices.Values(s.summary.Findings), byCost) {
-			if f.Invariant == "" || f.Example.Result.Target != target {
+			if f.Example.Result.Target != e.Target.Name() {
 				continue
 			}
-			f.Shrunk = e.Shrink(ctx, f.Example, f.Invariant)
-			path, err := s.save(f)
-			if err != nil {
-				return fmt.Errorf("cannot save a shrunk scenario: %w", err)
+			if f.Invariant != "" {
+				f.Shrunk = e.Shrink(ctx, f.Example, f.Invariant)
 			}
-			f.File, f.Replay = path, s.replayCommand(target, path)
+			if err := s.save(f); err != nil && unsaved == nil {
+				unsaved = fmt.Errorf("a finding is printed, and not saved: %w", err)
+			}
 		}
 	}
-	return nil
+	return unsaved
 }
 
-func (s *search) save(f *report.Finding) (path string, err error) {
-	found := f.Example
-	name := fmt.Sprintf("%s-%s", found.Result.Target, found.Scenario.Name)
+// save gives a fault that never fired a reproducer, and no file.
+func (s *search) save(f *report.Finding) (err error) {
+	target, scenario := f.Example.Result.Target, *f.Smallest().Scenario
+	name := fmt.Sprintf("%s-%s", target, f.Example.Scenario.Name)
 	if s.summary.Command == report.Sweep {
-		name += fmt.Sprint("-", found.Number)
+		name += fmt.Sprint("-", f.Example.Number)
 	}
-	shrunk := *f.Shrunk.Scenario
-	if shrunk.Target = found.Result.Target; shrunk.Target == s.programTarget() {
-		s.record(&shrunk)
+	if f.Invariant != "" {
+		scenario.Title = fmt.Sprintf("Violates %s on %s; found by sputter %s", f.Invariant, target, s.summary.Command)
+		f.Shrunk.Scenario = &scenario
 	}
-	shrunk.Title = fmt.Sprintf("Violates %s on %s; found by sputter %s", f.Invariant, found.Result.Target, s.summary.Command)
-	f.Shrunk.Scenario = &shrunk
-	text, err := shrunk.TOML()
-	if err != nil {
-		return "", err
+	if f.Reproducer, err = s.reproducer(name, target, &scenario); err != nil || f.Invariant == "" {
+		return err
 	}
-	path = filepath.Join(s.Out, name+".toml")
-	return path, cmp.Or(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, text, 0o666))
-}
-
-// replayCommand has the flags that a scenario file cannot hold.
-func (s *search) replayCommand(target, path string) string {
-	if strings.HasPrefix(path, "-") {
-		path = "./" + path
+	path := filepath.Join(cmp.Or(s.Out, "sputter-findings"), f.Reproducer.Name)
+	if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o777), outfile.Check(path, s.inputs...)); err != nil {
+		return err
 	}
-	if target == s.programTarget() {
-		return commandLine(slices.Concat([]string{"replay", path}, s.judging(), []string{"--"}, s.program))
+	if err := outfile.WriteBytes(path, []byte(f.Reproducer.TOML)); err != nil {
+		return err
 	}
-	words := []string{"sputter", "replay", "--target", target}
-	if target == "llama-server" {
-		if s.ServerBin != "" {
-			words = append(words, "--server-bin="+shellWord(s.ServerBin))
-		}
-		for _, arg := range s.ServerArg {
-			words = append(words, "--server-arg="+shellWord(arg))
-		}
-	}
-	return strings.Join(append(words, shellWord(path)), " ")
-}
-
-var plainWord = regexp.MustCompile(`^[\w./-]+$`)
-
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	f.File, f.Replay = path, s.replayCommand(target, operand(path))
+	return nil
 }
 
 func (s *search) print() error {
 	c, sum := s.console, s.summary
-	defer fmt.Fprintf(c.stderr, "%s in %.1f s: %v\n", report.Plural(sum.Cases(), "case"), sum.Elapsed.Seconds(), sum.Tally)
+	defer fmt.Fprintf(c.stderr, "%s in %.1f s: %v\n", report.Plural(sum.Cases(), "case"), sum.Elapsed.Seconds(), sum.Counts())
 	if !s.JSON {
 		sum.WriteText(c.stdout)
 		return nil
@@ -213,13 +201,13 @@ func (s *search) print() error {
 }
 
 func (s *search) outcome() error {
-	switch tally := s.summary.Tally; {
-	case tally.Violated+tally.Missed > 0:
+	switch sum := s.summary; {
+	case len(sum.Findings) > 0:
 		return errReported
-	case tally.Held == 0 && tally.Skipped > 0:
-		return errors.New("every case was skipped, so nothing was tested")
-	case tally.Held == 0:
+	case sum.Cases() == 0:
 		return errors.New("no case ran, so nothing was tested")
+	case sum.Cases() == sum.Tally.Skipped:
+		return errors.New("every case was skipped, so nothing was tested")
 	case !s.injected && s.program != nil && s.Shard.Count <= 1:
 		return errors.New("no fault was put into the program, so nothing was tested: skip, poison and stall need --silent")
 	case !s.injected && len(s.Kind) > 0 && s.Shard.Count <= 1:

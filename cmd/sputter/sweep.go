@@ -28,17 +28,19 @@ Examples:
 	sputter sweep -- ./engine -p "Hello"
 	sputter sweep --silent --sample 50 -- ./engine -p {prompt} -n {max_tokens}
 	sputter sweep --path chain --kv int8 --prompt "The lighthouse keeper" -n 12
-	sputter sweep --target unguarded --html sweep.html
+	sputter sweep --target unguarded --html sweep.html --report bugs.md
+	sputter sweep --write-baseline known.json -- ./engine && sputter sweep --baseline known.json -- ./engine
 	sputter sweep --exhaustive --shard 3/8 --junit sweep.xml`
 }
 
 func (w *sweepCommand) Run(c *console) error {
 	workers := w.Threads
 	w.Threads = 1 // for each case
-	workloads, err := w.workloads()
+	workloads, err := w.workloads(c)
 	if err != nil {
 		return err
 	}
+	w.named = w.Workloads
 	depth := explore.Rotating
 	if w.Exhaustive {
 		depth = explore.Exhaustive
@@ -53,6 +55,7 @@ func (w *sweepCommand) Run(c *console) error {
 			return err
 		}
 		if w.Sample > 0 {
+			s.summary.Partial = true
 			sweep.Sample(int(w.Sample), *cmp.Or(w.Seed, new(uint64)))
 		}
 		s.summary.Omitted = append(s.summary.Omitted, sweep.Omitted()...)
@@ -60,10 +63,10 @@ func (w *sweepCommand) Run(c *console) error {
 	})
 }
 
-func (w *sweepCommand) workloads() ([]*harness.Scenario, error) {
+func (w *sweepCommand) workloads(c *console) ([]*harness.Scenario, error) {
 	var list []*harness.Scenario
 	for _, name := range w.Workloads {
-		s, err := readScenario(name)
+		s, err := readScenario(c, name)
 		if err != nil {
 			return nil, err
 		}

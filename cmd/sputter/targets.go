@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sputter/sputter/cmd/sputter/internal/report"
 	"github.com/sputter/sputter/faultinject/harness"
 	"github.com/sputter/sputter/faultinject/llamaserver"
 )
@@ -76,7 +75,7 @@ func (f *targetFlags) targetNames(list []*harness.Scenario) ([]string, error) {
 		}
 		if !slices.Contains(inProcess, name) {
 			return nil, fmt.Errorf("%s is for %s, and a scenario file never starts a program: to start it, run\n  %s",
-				s.Name, name, report.Escape(commandLine(starting(s, os.Args[1:]))))
+				s.Name, name, commandLine(starting(s, os.Args[1:])))
 		}
 		names = append(names, name)
 	}
@@ -93,15 +92,6 @@ func starting(s *harness.Scenario, args []string) []string {
 		return append(args, "--", "PROGRAM")
 	}
 	return slices.Insert(args, 1, "--target", ownTarget(s))
-}
-
-// commandLine is a run of sputter, as a shell would take it.
-func commandLine(args []string) string {
-	line := "sputter"
-	for _, arg := range args {
-		line += " " + shellWord(arg)
-	}
-	return line
 }
 
 // openTargets returns the targets of some scenarios in the order given, each once.

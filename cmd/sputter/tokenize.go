@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bufio"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 )
 
@@ -28,35 +30,33 @@ func (t *tokenizeCommand) Run(c *console) error {
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	text, err := readInput(c)
+	ids, err := interruptible(c, func() ([]int32, error) {
+		defer file.Close()
+		var text strings.Builder
+		if _, err := io.Copy(&text, io.LimitReader(c.stdin, maxTokenizeBytes+1)); err != nil {
+			return nil, err
+		}
+		if text.Len() > maxTokenizeBytes {
+			return nil, fmt.Errorf("the input is over the limit of %d MiB", maxTokenizeBytes>>20)
+		}
+		return file.Tokenize(text.String()), nil
+	})
 	if err != nil {
 		return err
 	}
-	ids := file.Tokenize(text)
+	// The ids are written as they are spelt: all of them would take many times the input.
+	start, between, end := "", " ", "\n"
 	if t.JSON {
-		return c.printJSON(map[string][]int32{"tokens": ids})
+		start, between, end = `{"tokens":[`, ",", "]}\n"
 	}
-	_, err = fmt.Fprintln(c.stdout, strings.Trim(fmt.Sprint(ids), "[]"))
-	return err
-}
-
-// readInput reads apart from its caller, so that an interrupt ends a wait at the
-// keyboard.
-func readInput(c *console) (string, error) {
-	var text strings.Builder
-	done := make(chan error, 1)
-	go func() {
-		_, err := io.Copy(&text, io.LimitReader(c.stdin, maxTokenizeBytes+1))
-		done <- err
-	}()
-	select {
-	case <-c.ctx.Done():
-		return "", c.ctx.Err()
-	case err := <-done:
-		if text.Len() > maxTokenizeBytes {
-			err = fmt.Errorf("the input is over the limit of %d MiB", maxTokenizeBytes>>20)
+	out := bufio.NewWriter(c.stdout)
+	out.WriteString(start)
+	for i, id := range ids {
+		if i > 0 {
+			out.WriteString(between)
 		}
-		return text.String(), err
+		out.Write(strconv.AppendInt(out.AvailableBuffer(), int64(id), 10))
 	}
+	out.WriteString(end)
+	return out.Flush()
 }

@@ -53,6 +53,15 @@ func (c *command) attached() interpose.Hellos {
 	return cmp.Or(c.first.Load(), &cleanRun{}).hellos
 }
 
+// APIs names those through which faults reached the program, once it has run.
+func (c *command) APIs() (names []string) {
+	for _, hello := range c.attached() {
+		names = append(names, hello.API)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 // Versions names the device and the driver for a report, once the program has run.
 func (c *command) Versions() []string { return cmp.Or(c.first.Load(), &cleanRun{}).versions }
 

@@ -79,9 +79,6 @@ func (b *Baseline) Untried() []Entry {
 
 func (b *Baseline) fixed(e *tracked) bool { return e.Command == b.Command && e.tried && !e.failed }
 
-// DropFixed removes the entries that are [Baseline.Fixed].
-func (b *Baseline) DropFixed() { b.entries = slices.DeleteFunc(b.entries, b.fixed) }
-
 func (b *Baseline) where(wanted func(*tracked) bool) []Entry {
 	list := []Entry{}
 	for _, e := range b.entries {

@@ -3,7 +3,7 @@ package baseline
 import (
 	"bytes"
 	"fmt"
-	"os"
+	"io"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -13,6 +13,7 @@ import (
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
 	"github.com/sputter/sputter/internal/mangle"
+	"github.com/sputter/sputter/internal/outfile"
 )
 
 // newCase is a run of a program, which held if the invariant is empty.
@@ -35,7 +36,7 @@ func learnt(t *testing.T, command string, cases ...explore.Case) *Baseline {
 		first.Unaccepted(c)
 	}
 	path := filepath.Join(t.TempDir(), "known.json")
-	if err := first.Write(path); err != nil {
+	if err := outfile.Write(path, func(w io.Writer) error { return first.Write(w, true) }); err != nil {
 		t.Fatal(err)
 	}
 	if err := next.Read(path); err != nil {
@@ -110,17 +111,16 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 
 func FuzzWhatIsReadCanBeWrittenAndReadAgain(f *testing.F) {
 	mangle.Seed(f, 300, sample, "\ufeff"+strings.ReplaceAll(sample, "\n", "\r\n"))
-	path := filepath.Join(f.TempDir(), "known.json")
 	f.Fuzz(func(t *testing.T, data []byte) {
 		entries, err := parse(bytes.NewReader(data))
 		if err != nil || len(entries) == 0 {
 			return
 		}
-		if err := (&Baseline{entries: []*tracked{{Entry: entries[0]}}}).Write(path); err != nil {
+		var written bytes.Buffer
+		if err := (&Baseline{entries: []*tracked{{Entry: entries[0]}}}).Write(&written, true); err != nil {
 			t.Fatal(err)
 		}
-		written, _ := os.ReadFile(path)
-		if again, err := parse(bytes.NewReader(written)); !reflect.DeepEqual(again, entries[:1]) {
+		if again, err := parse(&written); !reflect.DeepEqual(again, entries[:1]) {
 			t.Errorf("%q came back as %q, %v", entries[0], again, err)
 		}
 	})

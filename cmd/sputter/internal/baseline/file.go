@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/sputter/sputter/cmd/sputter/internal/glossary"
-	"github.com/sputter/sputter/internal/outfile"
 )
 
 const (
@@ -20,9 +19,6 @@ const (
 	// maxFileSize holds some 20,000 entries.
 	maxFileSize = 4 << 20
 )
-
-// ErrEmpty is the error for a file with nothing in it.
-var ErrEmpty = errors.New("it is empty")
 
 type document struct {
 	Version    int     `json:"version"`
@@ -54,7 +50,7 @@ func parse(r io.Reader) ([]Entry, error) {
 	case len(data) > maxFileSize:
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxFileSize>>20)
 	case len(bytes.TrimSpace(data)) == 0:
-		return nil, ErrEmpty
+		return nil, errors.New("it is empty")
 	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	var head struct{ Version int }
@@ -85,8 +81,8 @@ func parse(r io.Reader) ([]Entry, error) {
 }
 
 // Write saves the entries in order, one to a line, so that a change is easy to review.
-func (b *Baseline) Write(path string) error {
-	entries := b.where(func(*tracked) bool { return true })
+func (b *Baseline) Write(w io.Writer, dropFixed bool) error {
+	entries := b.where(func(e *tracked) bool { return !dropFixed || !b.fixed(e) })
 	slices.SortFunc(entries, func(a, b Entry) int {
 		return cmp.Or(cmp.Compare(a.Command, b.Command), cmp.Compare(a.Target, b.Target), cmp.Compare(a.String(), b.String()))
 	})
@@ -98,5 +94,6 @@ func (b *Baseline) Write(path string) error {
 		}
 		lines = append(lines, "\n    "+string(line))
 	}
-	return outfile.WriteBytes(path, fmt.Appendf(nil, "{\n  \"version\": %d,\n  \"violations\": [%s\n  ]\n}\n", version, strings.Join(lines, ",")))
+	_, err := fmt.Fprintf(w, "{\n  \"version\": %d,\n  \"violations\": [%s\n  ]\n}\n", version, strings.Join(lines, ","))
+	return err
 }

@@ -32,6 +32,9 @@ func (s *Summary) BaselineNotes() []string {
 	if s.Baseline == nil {
 		return nil
 	}
+	if s.Baseline.Learn && s.Interrupted {
+		return []string{"the baseline is as it was, since the run did not finish"}
+	}
 	var notes []string
 	for _, e := range s.Baseline.Added() {
 		notes = append(notes, fmt.Sprint("added to the baseline: ", e))

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"text/template"
 
+	"github.com/sputter/sputter/cmd/sputter/internal/glossary"
 	"github.com/sputter/sputter/faultinject/harness"
 	"github.com/sputter/sputter/internal/printable"
 )
@@ -40,7 +41,10 @@ type injection struct{ Spec, Effect, Fired string }
 
 type exchange struct{ Request, Clean, Got, Ending string }
 
-type breach struct{ Promise, Detail string }
+type breach struct {
+	harness.Violation
+	Promise string
+}
 
 // WriteMarkdown writes each violation as a bug report that stands alone.
 func (s *Summary) WriteMarkdown(w io.Writer) error {
@@ -101,7 +105,7 @@ func (s *Summary) newBug(f *Finding) (bug, error) {
 		b.Exchanges = append(b.Exchanges, e)
 	}
 	for _, v := range result.Violations {
-		b.Violations = append(b.Violations, breach{advise(v.Invariant, false).Holds, v.Detail})
+		b.Violations = append(b.Violations, breach{v, glossary.Invariant(v.Invariant).Holds})
 	}
 	return b, nil
 }

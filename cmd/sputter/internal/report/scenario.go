@@ -259,6 +259,3 @@ func success(hangs bool) string {
 	}
 	return "reported success"
 }
-
-// Escape is [printable.Line].
-func Escape(text string) string { return printable.Line(text) }
