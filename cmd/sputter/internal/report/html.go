@@ -26,6 +26,7 @@ type failure struct {
 	Anchor, Workload, Name, Account string
 	Number                          int
 	Verdict                         string
+	Baselined                       bool
 	Clean, Faulted                  []timelineLine
 }
 

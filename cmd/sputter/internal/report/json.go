@@ -8,19 +8,19 @@ import (
 )
 
 type findingLine struct {
-	Finding harness.Invariant `json:"finding"`
-	Target  string            `json:"target"`
-	Count   int               `json:"count"`
-	Example int               `json:"example"`
+	Finding  harness.Invariant `json:"finding"`
+	Target   string            `json:"target"`
+	Count    int               `json:"count"`
+	Example  int               `json:"example"`
+	Reported bool              `json:"reported"`
+	Wrong    string            `json:"if_violated"`
+	Fix      string            `json:"usual_fix"`
 	// Shrunk is the result of the file that Replay runs.
 	Shrunk *harness.Result `json:"shrunk"`
 	File   string          `json:"file"`
 	Replay string          `json:"replay"`
 	// TOML is the file's text, if that could not be saved.
-	TOML     string `json:"toml,omitempty"`
-	Reported bool   `json:"reported"`
-	Wrong    string `json:"if_violated"`
-	Fix      string `json:"usual_fix"`
+	TOML string `json:"toml,omitempty"`
 }
 
 type countsLine struct {

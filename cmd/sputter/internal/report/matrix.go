@@ -51,14 +51,16 @@ type matrixRow struct {
 type cell struct {
 	// New is those of Failed that no baseline accepts.
 	Cases, Failed, New int
-	// First is the anchor of the first case that failed.
+	// First is the anchor of the first new failure, or else of the first.
 	First string
 }
 
 func (c *cell) add(one explore.Case, isNew bool) {
 	c.Cases++
 	if isNew {
-		c.New++
+		if c.New++; c.New == 1 {
+			c.First = anchor(one)
+		}
 	}
 	if failed(one) {
 		c.Failed++

@@ -100,7 +100,9 @@ func (s *Summary) Add(c explore.Case) {
 		}
 	}
 	if failed(c) && s.ForHTML && len(s.failures) < maxTimelines {
-		s.failures = append(s.failures, newFailure(c))
+		shown := newFailure(c)
+		shown.Baselined = !isNew
+		s.failures = append(s.failures, shown)
 	}
 	s.overviews.named(result.Target).add(s.overviewRow(c), c, isNew)
 	if s.Command == Sweep {
