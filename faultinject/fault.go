@@ -47,8 +47,9 @@ type Fault struct {
 	Role       device.Role // empty for any
 	Limit      Size
 	Tokens     int
-	Mode       string // "reset", "eof" or "hang"
+	Mode       string // of [Wire], such as "reset"
 	After      int
+	Status     int // the HTTP status, for the mode "status"
 
 	Phase    device.Phase // empty for all but load
 	Path     device.Path  // empty for any

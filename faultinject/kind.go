@@ -19,10 +19,13 @@ type kind struct {
 	// usage is its keys and does its effect, as docs/faults.md shows them.
 	usage, does string
 
-	// main keys print even at their defaults, and rest only when they differ.
+	// main keys print even at their defaults, unless as nothing, and rest only
+	// when they differ.
 	main, rest []key
 	// required means that the first main key has no default.
 	required bool
+	// check refuses keys that do not go together.
+	check func(*Fault) error
 	// defaults holds the kind's own fields. Times is 1 unless it is set there.
 	defaults Fault
 

@@ -74,6 +74,11 @@ func parse(words []string) (Fault, error) {
 	if g.required && !given[g.main[0].name] {
 		return Fault{}, fmt.Errorf("%s needs %s=", kind, g.main[0].name)
 	}
+	if g.check != nil {
+		if err := g.check(&f); err != nil {
+			return Fault{}, err
+		}
+	}
 	if !given["times"] {
 		f.Times = f.defaultTimes()
 	}
@@ -113,7 +118,9 @@ func (f Fault) String() string {
 	g := f.Kind.definition()
 	words := []string{string(f.Kind)}
 	for _, k := range g.main {
-		words = append(words, k.name+"="+k.print(&f))
+		if value := k.print(&f); value != "" {
+			words = append(words, k.name+"="+value)
+		}
 	}
 	plain := defaults(f.Kind)
 	plain.Times = f.defaultTimes()

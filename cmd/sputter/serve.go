@@ -8,9 +8,14 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/server"
@@ -23,18 +28,21 @@ type serveCommand struct {
 	Listen string  `default:"127.0.0.1:8080" placeholder:"HOST:PORT" help:"Where to listen (default: 127.0.0.1:8080). Port 0 takes a free one."`
 	APIKey *string `name:"api-key" env:"SPUTTER_API_KEY" placeholder:"KEY" help:"The bearer token that every route but /health asks for."`
 
+	Upstream        *string  `placeholder:"URL" help:"Load no model, and pass every request on to this OpenAI-compatible server, through the wire faults."`
+	UpstreamTimeout deadline `placeholder:"D" help:"How long the upstream may be silent (default: 5m)."`
+
 	Parallel      count         `placeholder:"N" help:"The most requests that run at once (default: 8)."`
 	Queue         uint16        `default:"64" placeholder:"N" help:"The most requests that wait; more get a 429 (default: 64)."`
 	Retries       uint8         `default:"1" placeholder:"N" help:"Fresh starts after a fault before the first token (default: 1)."`
 	OnNonfinite   server.Policy `placeholder:"POLICY" help:"For bad logits in mid-reply: length (the default), error or resume."`
-	MaxBody       size          `placeholder:"SIZE" help:"The largest request body (default: 1MiB, or 32 bytes a position of --ctx if more)."`
+	MaxBody       size          `placeholder:"SIZE" help:"The largest request body (default: 1MiB, or 32 bytes a position of --ctx if more; 64MiB with --upstream)."`
 	ClientTimeout deadline      `default:"10s" placeholder:"D" help:"How long a client may take to send its headers, or leave a reply unread (default: 10s)."`
 	Drain         deadline      `default:"30s" placeholder:"D" help:"How long requests may go on after SIGINT or SIGTERM (default: 30s)."`
 
 	engineFlags
 	deviceFlags
 	faultFlags
-	FaultAPI bool   `name:"fault-api" help:"Let clients choose faults, through /faults and the X-Sputter-Fault header."`
+	FaultAPI bool   `name:"fault-api" help:"Let clients choose faults and script replies, through /faults, /replies and the X-Sputter-Fault and X-Sputter-Reply headers."`
 	Seed     uint64 `placeholder:"N" help:"The seed of faults with p."`
 }
 
@@ -45,10 +53,11 @@ Examples:
 
 	sputter serve -m hf:HuggingFaceTB/SmolLM2-135M-Instruct
 	sputter serve --path step --fault "fail phase=decode nth=5"
-	sputter serve --listen 127.0.0.1:0 --fault-api`
+	sputter serve --listen 127.0.0.1:0 --fault-api
+	sputter serve --upstream http://127.0.0.1:8000 --fault "wire mode=status code=429 times=2"`
 }
 
-func (s *serveCommand) Run(c *console) error {
+func (s *serveCommand) Run(c *console, line *kong.Context) error {
 	if s.APIKey != nil && strings.TrimSpace(*s.APIKey) == "" {
 		return errors.New("the API key is empty: give one, or leave out --api-key and SPUTTER_API_KEY")
 	}
@@ -56,6 +65,59 @@ func (s *serveCommand) Run(c *console) error {
 	if err != nil || s.Listen == "" {
 		return fmt.Errorf("--listen %q is not an address such as 127.0.0.1:8080", s.Listen)
 	}
+	if err := s.checkFlags(line); err != nil {
+		return err
+	}
+	if s.Upstream != nil {
+		return s.serveUpstream(c, address)
+	}
+	return s.serveModel(c, address)
+}
+
+// checkFlags refuses a flag that would do nothing.
+func (s *serveCommand) checkFlags(line *kong.Context) error {
+	shared := []string{"listen", "api-key", "max-body", "client-timeout", "drain", "fault", "fault-api", "seed"}
+	for _, given := range line.Path {
+		if given.Flag == nil || slices.Contains(shared, given.Flag.Name) {
+			continue
+		}
+		switch forProxy := strings.HasPrefix(given.Flag.Name, "upstream"); {
+		case forProxy && s.Upstream == nil:
+			return fmt.Errorf("--%s needs --upstream", given.Flag.Name)
+		case !forProxy && s.Upstream != nil:
+			return fmt.Errorf("--%s is for a model, and --upstream loads none", given.Flag.Name)
+		}
+	}
+	return nil
+}
+
+func (s *serveCommand) serveUpstream(c *console, address *net.TCPAddr) error {
+	proxy, err := faultapi.Proxy(*s.Upstream, faultapi.ProxyOptions{
+		Options: s.faultOptions(c), Seed: s.Seed, Timeout: time.Duration(s.UpstreamTimeout),
+		MaxBody: int64(s.MaxBody), WriteTimeout: time.Duration(s.ClientTimeout),
+	}, s.Fault...)
+	if err != nil {
+		return err
+	}
+	if leadsTo(*s.Upstream, address) {
+		return fmt.Errorf("the upstream is this server's own address, %s: give --listen another", address)
+	}
+	return s.serve(c, address, proxy, func(context.Context) {})
+}
+
+// leadsTo catches a proxy that would call itself, as llama-server's default port is
+// sputter's too.
+func leadsTo(upstream string, own *net.TCPAddr) bool {
+	target, err := url.Parse(upstream)
+	if err != nil || target.Port() != strconv.Itoa(own.Port) {
+		return false
+	}
+	peer, err := net.ResolveTCPAddr("tcp", target.Host)
+	everywhere := own.IP == nil || own.IP.IsUnspecified()
+	return err == nil && (peer.IP.Equal(own.IP) || peer.IP.IsUnspecified() || everywhere && peer.IP.IsLoopback())
+}
+
+func (s *serveCommand) serveModel(c *console, address *net.TCPAddr) error {
 	file, err := s.openFile(c)
 	if err != nil {
 		return err
@@ -76,19 +138,11 @@ func (s *serveCommand) Run(c *console) error {
 	if err != nil {
 		return err
 	}
+	return s.serve(c, address, faultapi.Wrap(api, dev, s.faultOptions(c)), api.Run)
+}
 
-	handler := faultapi.Wrap(api, dev, faultapi.Options{Control: s.FaultAPI, Logger: c.logger, Draining: c.ctx.Done()})
-	if s.APIKey != nil {
-		handler = server.RequireKey(*s.APIKey, handler)
-	} else if !address.IP.IsLoopback() {
-		c.logger.Warn("listening beyond this machine with no --api-key", "address", s.Listen)
-	}
-	listener, err := net.ListenTCP("tcp", address)
-	if err != nil {
-		return err
-	}
-	fmt.Fprintf(c.stdout, "http://%s\n", listener.Addr())
-	return s.serve(c, listener, api, handler)
+func (s *serveCommand) faultOptions(c *console) faultapi.Options {
+	return faultapi.Options{Control: s.FaultAPI, Logger: c.logger, Draining: c.ctx.Done()}
 }
 
 func (s *serveCommand) serverConfig(c *console) server.Config {
@@ -100,12 +154,24 @@ func (s *serveCommand) serverConfig(c *console) server.Config {
 	}
 }
 
-// serve returns once an interrupt has come and no handler uses the model any more.
-func (s *serveCommand) serve(c *console, listener net.Listener, api *server.Server, handler http.Handler) error {
+// serve runs step beside the handler. It returns once an interrupt has come and
+// no request is left.
+func (s *serveCommand) serve(c *console, address *net.TCPAddr, handler http.Handler, step func(context.Context)) error {
+	if s.APIKey != nil {
+		handler = server.RequireKey(*s.APIKey, handler)
+	} else if !address.IP.IsLoopback() {
+		c.logger.Warn("listening beyond this machine with no --api-key", "address", s.Listen)
+	}
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(c.stdout, "http://%s\n", listener.Addr())
+
 	// Requests outlive the interrupt, until the drain is over.
 	stepping, stopStepping := context.WithCancel(context.Background())
 	var stepper sync.WaitGroup
-	stepper.Go(func() { api.Run(stepping) })
+	stepper.Go(func() { step(stepping) })
 	defer stepper.Wait()
 	defer stopStepping()
 
@@ -137,43 +203,6 @@ func (s *serveCommand) serve(c *console, listener net.Listener, api *server.Serv
 	stopStepping()
 	drained(web, time.Second) // for each client to be told why its reply ends
 	return c.ctx.Err()
-}
-
-// connections follows those of an [http.Server].
-type connections struct {
-	open sync.WaitGroup
-
-	mu sync.Mutex
-	// silent are those that have sent no request yet.
-	silent   map[net.Conn]bool
-	draining bool
-}
-
-func (c *connections) track(conn net.Conn, state http.ConnState) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.silent, conn)
-	switch state {
-	case http.StateNew:
-		c.open.Add(1)
-		c.silent[conn] = true
-		if c.draining {
-			_ = conn.Close()
-		}
-	case http.StateClosed, http.StateHijacked:
-		c.open.Done()
-	}
-}
-
-// closeSilent closes the spare connections of browsers and connection pools.
-// Shutdown would wait five seconds for them, and serve no request that they sent.
-func (c *connections) closeSilent() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.draining = true
-	for conn := range c.silent {
-		_ = conn.Close()
-	}
 }
 
 func drained(web *http.Server, within time.Duration) bool {

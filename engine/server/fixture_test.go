@@ -38,6 +38,8 @@ var builtin = sync.OnceValues(func() (*engine.File, error) { return engine.Open(
 // setup says how a fixture differs from the defaults.
 type setup struct {
 	server.Config
+	// file is the built-in model unless set.
+	file *engine.File
 	// path is step unless set.
 	path   device.Path
 	memory int64
@@ -67,7 +69,7 @@ func start(t testing.TB, s setup) *fixture {
 	inner, err := cpu.New(cpu.Options{Threads: 1, Memory: s.memory})
 	f.check(err)
 	f.device = faultinject.Wrap(inner, faultinject.Options{VirtualTime: !s.realTime})
-	f.model, err = engine.Load(context.Background(), file, f.device, engine.Config{Path: cmp.Or(s.path, device.PathStep), Timeout: s.timeout})
+	f.model, err = engine.Load(context.Background(), cmp.Or(s.file, file), f.device, engine.Config{Path: cmp.Or(s.path, device.PathStep), Timeout: s.timeout})
 	f.check(err)
 	f.api, err = server.New(f.model, s.Config)
 	f.check(err)
@@ -106,6 +108,15 @@ func (f *fixture) plan(specs ...string) {
 		faults = append(faults, faultinject.MustParse(spec))
 	}
 	f.device.SetPlan(faults...)
+}
+
+// proxy is the URL of a proxy in front of the server.
+func (f *fixture) proxy(faults ...faultinject.Fault) string {
+	handler, err := faultapi.Proxy(f.web.URL, faultapi.ProxyOptions{Options: faultapi.Options{Control: true}}, faults...)
+	f.check(err)
+	web := httptest.NewServer(handler)
+	f.t.Cleanup(web.Close)
+	return web.URL
 }
 
 // direct is the engine's own reply, with no server in between.
@@ -154,15 +165,24 @@ func asking(content any) fields {
 
 type wireError struct{ Code, Message, Param, Reason string }
 
+type wireCall struct{ id, name, arguments string }
+
 // A frame is a whole reply or one event.
 type frame struct {
 	Object  string
 	Choices []struct {
 		Text           string
-		Message, Delta struct{ Role, Content string }
-		Logprobs       json.RawMessage
-		FinishReason   string  `json:"finish_reason"`
-		TokenIDs       []int32 `json:"token_ids"`
+		Message, Delta struct {
+			Role, Content string
+			ToolCalls     []struct {
+				Index    *int
+				ID       string
+				Function struct{ Name, Arguments string }
+			} `json:"tool_calls"`
+		}
+		Logprobs     json.RawMessage
+		FinishReason string  `json:"finish_reason"`
+		TokenIDs     []int32 `json:"token_ids"`
 	}
 	Usage   map[string]int
 	Error   wireError
@@ -181,6 +201,7 @@ type answer struct {
 
 	text, finish string
 	ids          []int32
+	calls        []wireCall
 	// problem is the error, or the cause of a reply that is short.
 	problem wireError
 }
@@ -249,6 +270,13 @@ func (a *answer) add(next frame) {
 		a.text += c.Text + c.Message.Content + c.Delta.Content
 		a.ids = append(a.ids, c.TokenIDs...)
 		a.finish += c.FinishReason
+		for _, call := range append(c.Message.ToolCalls, c.Delta.ToolCalls...) {
+			if call.Index == nil || *call.Index == len(a.calls) {
+				a.calls, call.Index = append(a.calls, wireCall{}), new(len(a.calls))
+			}
+			sum := &a.calls[*call.Index]
+			*sum = wireCall{sum.id + call.ID, sum.name + call.Function.Name, sum.arguments + call.Function.Arguments}
+		}
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/server"
+	"github.com/sputter/sputter/faultinject"
 )
 
 func TestOpenAIGoClient(t *testing.T) {
@@ -172,6 +173,72 @@ var _ = DescribeTableSubtree("The official Go client", func(streamed bool) {
 			serve(server.Config{OnNonfinite: server.Resume}, "poison phase=decode nth=5 times=forever")
 			Expect(ask()).To(Equal(outcome{Text: clean(6), Finish: "length", Cause: "nonfinite_logits"}))
 		})
+	})
+
+	Describe("with a script", func() {
+		const arguments = `{"city":"Tromsø","rain":true}`
+		call := fields{"tool_calls": []fields{{"function": fields{"name": "get_weather", "arguments": arguments}}}}.String()
+		document := fields{"content": arguments}.String()
+		tools := openai.ChatCompletionNewParams{
+			Tools:      []openai.ChatCompletionToolUnionParam{openai.ChatCompletionFunctionTool(openai.FunctionDefinitionParam{Name: "get_weather"})},
+			ToolChoice: openai.ChatCompletionToolChoiceOptionUnionParam{OfAuto: openai.String("required")},
+		}
+		schema := openai.ChatCompletionNewParams{ResponseFormat: openai.ChatCompletionNewParamsResponseFormatUnion{
+			OfJSONSchema: &openai.ResponseFormatJSONSchemaParam{JSONSchema: openai.ResponseFormatJSONSchemaJSONSchemaParam{Name: "weather"}},
+		}}
+		say := func(ctx context.Context, script string, params openai.ChatCompletionNewParams) (*openai.ChatCompletion, error) {
+			f.script(script)
+			params.Model, params.Messages = "builtin", append(params.Messages, openai.UserMessage(question))
+			if !streamed {
+				return f.openAI().Chat.Completions.New(ctx, params)
+			}
+			stream := f.openAI().Chat.Completions.NewStreaming(ctx, params)
+			defer stream.Close()
+			var whole openai.ChatCompletionAccumulator
+			for stream.Next() {
+				Expect(whole.AddChunk(stream.Current())).To(BeTrue())
+				if finished, ok := whole.JustFinishedToolCall(); ok {
+					Expect(finished.Arguments).To(Equal(arguments))
+				}
+			}
+			return &whole.ChatCompletion, stream.Err()
+		}
+
+		It("gets a tool call, and can answer it", func(ctx context.Context) {
+			serve(server.Config{})
+			reply, err := say(ctx, call, tools)
+			Expect(err).NotTo(HaveOccurred())
+			message := reply.Choices[0].Message
+			Expect(reply.Choices[0].FinishReason).To(BeEquivalentTo("tool_calls"))
+			Expect(message.ToolCalls).To(ConsistOf(And(HaveField("Function.Name", "get_weather"), HaveField("Function.Arguments", arguments))))
+
+			next := schema
+			next.Messages = append(next.Messages, message.ToParam(), openai.ToolMessage("Rain", message.ToolCalls[0].ID))
+			reply, err = say(ctx, document, next)
+			Expect(err).NotTo(HaveOccurred())
+			Expect(reply.Choices[0].Message.Content).To(Equal(arguments))
+		})
+		It("raises for half a call or half a document", func(ctx context.Context) {
+			serve(server.Config{})
+			for script, params := range map[string]openai.ChatCompletionNewParams{call: tools, document: schema} {
+				for fault, code := range map[string]string{"fail": "gpu_out_of_memory", "poison": "nonfinite_logits"} {
+					f.plan(fault + " phase=decode nth=5")
+					_, err := say(ctx, script, params)
+					Expect(fmt.Sprint(err)).To(ContainSubstring(code))
+				}
+			}
+		})
+	})
+
+	It("retries two 429s from the proxy", func(ctx context.Context) {
+		serve(server.Config{})
+		proxy := f.proxy(faultinject.MustParse("wire mode=status code=429 times=3"))
+		client := openai.NewClient(option.WithBaseURL(proxy+"/v1"), option.WithAPIKey("unused"), option.WithMaxRetries(0))
+		got, _ := askOpenAI(ctx, &client, question, streamed)
+		Expect(got).To(Equal(outcome{Raised: "rate_limit_exceeded", Status: 429}))
+		client = openai.NewClient(option.WithBaseURL(proxy+"/v1"), option.WithAPIKey("unused"))
+		got, _ = askOpenAI(ctx, &client, question, streamed)
+		Expect(got).To(Equal(outcome{Text: clean(16), Finish: "length"}))
 	})
 
 	It("is not resumed after any other fault", func() {

@@ -27,6 +27,7 @@ func TestOpenAIPythonClient(t *testing.T) {
 		f = start(t, setup{Config: server.Config{OnNonfinite: policy}})
 		args = append(args, f.web.URL)
 	}
+	args = append(args, f.proxy())
 	for _, id := range f.direct(engine.Request{Prompt: f.chat(question), MaxTokens: 12}) {
 		args = append(args, f.model.File().Piece(id))
 	}

@@ -1,5 +1,6 @@
 // Package faultapi is the HTTP side of fault injection: middleware, in front of
-// a [server.Server], that breaks connections and lets clients choose faults.
+// a [server.Server] or of an upstream, that breaks replies and lets clients choose
+// faults.
 //
 // It numbers the completion requests from 0, in the order in which they arrive,
 // for the request= selector, and carries out wire faults. With [Options.Control]
@@ -8,14 +9,15 @@
 //	PUT    /faults   {"faults":["fail phase=decode nth=5"]} replaces the plan
 //	GET    /faults   {"faults":[…],"fired":[{"fault":"…","count":1}]}
 //	DELETE /faults   lifts the plan
+//	PUT    /replies  {"replies":[{"content":"Hello."}]} scripts the next completions
 //
 // and puts the faults of an X-Sputter-Fault header on that request alone. Such a
-// request takes no number, so it moves no other request's.
+// request takes no number, so it moves no other request's. X-Sputter-Reply does
+// the same for a script.
 package faultapi
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -30,16 +32,13 @@ import (
 // Header holds faults for one request, separated by commas or semicolons.
 const Header = "X-Sputter-Fault"
 
-// maxFaults bounds a plan and a header, since every command buffer is matched
-// against every fault.
-const maxFaults = 64
-
 // Options are the settings of the middleware.
 type Options struct {
-	// Control turns on /faults and the [Header]. Whoever can reach the handler
-	// can then make it fail.
+	// Control turns on /faults, /replies, [Header] and [ReplyHeader]. Whoever can
+	// reach the handler can then make it fail.
 	Control bool
-	// Logger is told of a header that had no effect. The default discards.
+	// Logger is told of a header that had no effect, and of an upstream that
+	// failed. The default discards.
 	Logger *slog.Logger
 	// Draining, once closed, breaks the connections that wire faults hang. They
 	// never finish, so a server that waits for its requests would wait in vain.
@@ -47,9 +46,12 @@ type Options struct {
 }
 
 type handler struct {
-	next    http.Handler
-	device  *faultinject.Device
-	options Options
+	next     http.Handler
+	injector injector
+	options  Options
+	// proxying means that next is another server, with no device or model in reach.
+	proxying bool
+	replies  replies
 
 	mu sync.Mutex
 	// private counts the requests that have had faults of their own, and requests
@@ -62,21 +64,37 @@ type handler struct {
 // Wrap puts the middleware in front of next, whose model is loaded on dev. A
 // request whose context has a number from [device.WithRequest] keeps it.
 func Wrap(next http.Handler, dev *faultinject.Device, options Options) http.Handler {
+	return newHandler(next, dev, options)
+}
+
+func newHandler(next http.Handler, injector injector, options Options) *handler {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	return &handler{next: next, device: dev, options: options, lifted: make(chan struct{})}
+	return &handler{next: next, injector: injector, options: options, lifted: make(chan struct{})}
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch {
-	case r.URL.Path == "/faults" && h.options.Control:
-		h.servePlan(w, r)
-	case r.URL.Path == "/faults":
+	switch path := r.URL.Path; {
+	case (path == "/faults" || path == "/replies") && !h.options.Control:
 		server.Refuse(w, http.StatusNotFound, "not_found", "the fault API is off: start the server with --fault-api")
-	case r.Method == http.MethodPost && (r.URL.Path == "/v1/chat/completions" || r.URL.Path == "/v1/completions"):
+	case path == "/faults":
+		h.servePlan(w, r)
+	case path == "/replies" && h.proxying:
+		server.Refuse(w, http.StatusBadRequest, "invalid_reply", errNoModel.Error())
+	case path == "/replies":
+		h.serveReplies(w, r)
+	case h.mayStrike(r):
 		h.serveCompletion(w, r)
 	default:
 		h.next.ServeHTTP(w, r)
 	}
+}
+
+// mayStrike leaves out the GETs of health checks, which would use up a fault.
+func (h *handler) mayStrike(r *http.Request) bool {
+	if h.proxying {
+		return r.Method == http.MethodPost || r.Header.Get(Header) != ""
+	}
+	return r.Method == http.MethodPost && (r.URL.Path == "/v1/chat/completions" || r.URL.Path == "/v1/completions")
 }
 
 func (h *handler) serveCompletion(w http.ResponseWriter, r *http.Request) {
@@ -85,18 +103,27 @@ func (h *handler) serveCompletion(w http.ResponseWriter, r *http.Request) {
 		server.Refuse(w, http.StatusBadRequest, "invalid_fault", fmt.Sprintf("%s: %v", Header, err))
 		return
 	}
+	script, err := h.scriptOf(r)
+	if err != nil {
+		server.Refuse(w, http.StatusBadRequest, "invalid_reply", fmt.Sprintf("%s: %v", ReplyHeader, err))
+		return
+	}
+	if script == nil {
+		if next, putBack := h.replies.take(); next != nil {
+			lent := &loan{w, putBack}
+			defer lent.settle(false)
+			w, script = lent, next
+		}
+	}
+
 	ctx := r.Context()
 	number, lifted := h.arrive(len(faults) > 0)
 	if given := device.RequestOf(ctx); given != device.NoRequest {
 		number = given
 	}
-	ctx = device.WithRequest(ctx, number)
-
-	if len(faults) > 0 {
-		ctx = server.WithOptions(ctx, server.Options{Isolated: true})
-	}
+	r = r.WithContext(server.WithOptions(device.WithRequest(ctx, number), server.Options{Isolated: len(faults) > 0, Script: script}))
 	for _, fault := range faults {
-		remove := h.device.Add(confine(fault, number))
+		remove := h.injector.Add(confine(fault, number))
 		defer func() {
 			if remove() == 0 {
 				h.options.Logger.Warn("the fault never fired", "header", Header, "fault", fault)
@@ -104,14 +131,14 @@ func (h *handler) serveCompletion(w http.ResponseWriter, r *http.Request) {
 		}()
 	}
 
-	if fault, fires := h.device.Wire(number); fires {
+	if fault, fires := h.injector.Wire(number); fires {
 		if own := len(faults) > 0 && fault.Request == number; own {
 			lifted = nil
 		}
-		h.serveBroken(w, r.WithContext(ctx), fault, lifted)
+		h.serveWire(w, r, fault, lifted)
 		return
 	}
-	h.next.ServeHTTP(w, r.WithContext(ctx))
+	h.next.ServeHTTP(w, r)
 }
 
 // confine keeps a header's fault to its request. A kv-limit counts the KV of every
@@ -140,53 +167,12 @@ func (h *handler) arrive(private bool) (number int, lifted <-chan struct{}) {
 	return number, h.lifted
 }
 
-func (h *handler) faultsOf(r *http.Request) ([]faultinject.Fault, error) {
-	header := strings.Join(r.Header.Values(Header), ",")
-	if header != "" && !h.options.Control {
-		h.options.Logger.Warn("ignored a header that needs --fault-api", "header", Header)
-		return nil, nil
+// controlHeader is a header that counts only with [Options.Control].
+func (h *handler) controlHeader(r *http.Request, name string) string {
+	value := strings.Join(r.Header.Values(name), ",")
+	if value != "" && !h.options.Control {
+		h.options.Logger.Warn("ignored a header that needs --fault-api", "header", name)
+		return ""
 	}
-	var specs []string
-	for _, spec := range strings.FieldsFunc(header, func(c rune) bool { return c == ',' || c == ';' }) {
-		if strings.TrimSpace(spec) != "" {
-			specs = append(specs, spec)
-		}
-	}
-	return parse(specs, checkPrivate)
-}
-
-// checkPrivate refuses a fault that cannot be kept to one request.
-func checkPrivate(f faultinject.Fault) error {
-	switch {
-	case f.Request != faultinject.Any:
-		return errors.New("the header already selects its request: leave out request=")
-	case f.Kind == faultinject.Poison && f.Target == faultinject.Weights:
-		return errors.New("all requests share the weights: use target=hidden, or PUT /faults")
-	}
-	return checkLoaded(f)
-}
-
-func checkLoaded(f faultinject.Fault) error {
-	if f.Phase == device.PhaseLoad {
-		return errors.New("the model has loaded already: give phase=load to serve --fault")
-	}
-	return nil
-}
-
-func parse(specs []string, check func(faultinject.Fault) error) ([]faultinject.Fault, error) {
-	if len(specs) > maxFaults {
-		return nil, fmt.Errorf("there are %d faults, and the limit is %d", len(specs), maxFaults)
-	}
-	faults := make([]faultinject.Fault, len(specs))
-	for i, spec := range specs {
-		fault, err := faultinject.Parse(spec)
-		if err != nil {
-			return nil, err
-		}
-		if err := check(fault); err != nil {
-			return nil, fmt.Errorf("fault %q: %w", fault, err)
-		}
-		faults[i] = fault
-	}
-	return faults, nil
+	return value
 }

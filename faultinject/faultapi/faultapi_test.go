@@ -2,15 +2,14 @@ package faultapi_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 
 	"github.com/sputter/sputter/engine"
@@ -25,6 +24,8 @@ const (
 	stream = `{"prompt":"The lighthouse keeper","max_tokens":6,"stream":true}`
 	clean  = `"text":" counted the ships as they came in, and wrote the name of each one in a green book.`
 )
+
+func full() bool { return os.Getenv("SPUTTER_FULL") == "1" }
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -56,15 +57,23 @@ func serve(options faultapi.Options) site {
 	}}
 }
 
-func (s site) open(method, route, body string, faults ...string) (*http.Response, error) {
+func (s site) request(method, route, body string, faults ...string) *http.Request {
 	request := must(http.NewRequest(method, s.URL+route, strings.NewReader(body)))
 	request.Header[faultapi.Header] = faults
-	return s.Client().Do(request)
+	return request
 }
 
-// send returns the status and body, as far as they came.
+func (s site) open(method, route, body string, faults ...string) (*http.Response, error) {
+	return s.Client().Do(s.request(method, route, body, faults...))
+}
+
 func (s site) send(method, route, body string, faults ...string) (string, error) {
-	response, err := s.open(method, route, body, faults...)
+	return s.do(s.request(method, route, body, faults...))
+}
+
+// do returns the status and body, as far as they came.
+func (s site) do(request *http.Request) (string, error) {
+	response, err := s.Client().Do(request)
 	if err != nil {
 		return "", err
 	}
@@ -132,6 +141,7 @@ func TestARefusedPlanLeavesTheOldOne(t *testing.T) {
 		`{"faults":["fail phase=load"]}`: "loaded already",
 		`{"fault":["skip"]}`:             "no faults array",
 		`{"faults":[],"seed":7}`:         "unknown field",
+		`{"faults":[1]}`:                 "must be a string",
 		`{"faults":"skip"}`:              "must be JSON such as",
 		`{`:                              "must be JSON such as",
 		strings.Repeat(" ", 70_000):      "at most 65536 bytes",
@@ -181,38 +191,6 @@ func TestAHeaderDisturbsNoOtherRequest(t *testing.T) {
 	clients.Wait()
 	wantIn(t, must(s.complete(whole)), clean)
 	wantIn(t, must(s.send(http.MethodGet, "/health", "")), "200")
-}
-
-func TestWireFaults(t *testing.T) {
-	s := serve(faultapi.Options{Control: true})
-	defer s.stop()
-	for _, tc := range []struct {
-		fault, body string
-		events      int
-		err         error
-	}{
-		{"wire mode=reset after=0", stream, 0, syscall.ECONNRESET},
-		{"wire mode=reset after=3", stream, 3, syscall.ECONNRESET},
-		{"wire mode=eof after=0", stream, 0, nil},
-		{"wire mode=eof after=3", stream, 3, nil},
-		{"wire mode=eof after=99", stream, 7, nil},
-		{"wire mode=reset after=3", whole, 0, syscall.ECONNRESET},
-		{"wire mode=eof after=3", whole, 0, io.EOF},
-	} {
-		got, err := s.complete(tc.body, tc.fault)
-		if strings.Count(got, "data: ") != tc.events || strings.Contains(got, "[DONE]") || !errors.Is(err, tc.err) {
-			t.Errorf("%s on %s: got %q and %v, want %d events and %v", tc.fault, tc.body, got, err, tc.events, tc.err)
-		}
-	}
-}
-
-func TestAHangLastsUntilThePlanIsLifted(t *testing.T) {
-	s := serve(faultapi.Options{Control: true})
-	defer s.stop()
-	for _, header := range []string{"", "stub op=scan"} {
-		s.plan(http.MethodPut, `{"faults":["wire mode=hang after=2"]}`)
-		s.hangsUntil(t, header, func() { s.plan(http.MethodDelete, "") })
-	}
 }
 
 func TestAHangLastsUntilTheServerDrains(t *testing.T) {

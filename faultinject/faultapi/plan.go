@@ -1,79 +1,110 @@
 package faultapi
 
 import (
-	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"net/http"
+	"strings"
 
-	"github.com/sputter/sputter/engine/server"
+	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject"
 )
 
-const maxPlanBytes = 64 << 10
+const (
+	// maxFaults bounds a plan and a header, since every command buffer is matched
+	// against every fault.
+	maxFaults    = 64
+	maxPlanBytes = 64 << 10
+)
 
-// servePlan answers every method with the plan as it then stands. A plan that
-// is refused leaves the old one in force.
-func (h *handler) servePlan(w http.ResponseWriter, r *http.Request) {
-	switch r.Method {
-	case http.MethodGet, http.MethodHead:
-	case http.MethodDelete:
-		h.setPlan(nil)
-	case http.MethodPut:
-		faults, err := readPlan(http.MaxBytesReader(w, r.Body, maxPlanBytes))
-		if err != nil {
-			server.Refuse(w, http.StatusBadRequest, "invalid_fault", err.Error())
-			return
-		}
-		h.setPlan(faults)
-	default:
-		w.Header().Set("Allow", "GET, PUT, DELETE")
-		server.Refuse(w, http.StatusMethodNotAllowed, "method_not_allowed", "/faults takes GET, PUT or DELETE, not "+r.Method)
-		return
-	}
-
-	report := struct {
-		Faults []faultinject.Fault  `json:"faults"`
-		Fired  []faultinject.Firing `json:"fired"`
-	}{[]faultinject.Fault{}, h.device.Fired()}
-	for _, firing := range report.Fired {
-		report.Faults = append(report.Faults, firing.Fault)
-	}
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(report) // it fails only if the client has gone
+// An injector holds the faults: a [faultinject.Device], or a proxy's [wireOnly].
+type injector interface {
+	SetPlan(faults ...faultinject.Fault)
+	Add(fault faultinject.Fault) (remove func() (fired int))
+	Fired() []faultinject.Firing
+	Wire(request int) (fault faultinject.Fault, fires bool)
 }
 
-func readPlan(body io.Reader) ([]faultinject.Fault, error) {
-	const shape = `the body must be JSON such as {"faults":["fail phase=decode nth=5"]}`
-	data, err := io.ReadAll(body)
-	if err != nil {
-		return nil, fmt.Errorf("reading a plan of at most %d bytes: %w", maxPlanBytes, err)
+func (h *handler) servePlan(w http.ResponseWriter, r *http.Request) {
+	resource[faultinject.Fault]{
+		name: "faults", example: `"fail phase=decode nth=5"`, code: "invalid_fault", limit: maxPlanBytes,
+		parse: h.parsePlan, set: h.setPlan, get: h.report,
+	}.serve(w, r)
+}
+
+func (h *handler) parsePlan(array json.RawMessage) ([]faultinject.Fault, error) {
+	var specs []string
+	if json.Unmarshal(array, &specs) != nil {
+		return nil, errors.New("each fault must be a string")
 	}
-	var plan struct {
-		Faults []string `json:"faults"`
-		// Fired is there when a client sends back what GET gave it.
-		Fired json.RawMessage `json:"fired"`
-	}
-	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	if err := json.Unmarshal(data, &plan); err != nil {
-		return nil, fmt.Errorf("%s: %w", shape, err)
-	}
-	if plan.Faults == nil {
-		return nil, fmt.Errorf("%s: it has no faults array", shape)
-	}
-	strict := json.NewDecoder(bytes.NewReader(data))
-	strict.DisallowUnknownFields()
-	if err := strict.Decode(&plan); err != nil {
-		return nil, fmt.Errorf("%s: %w", shape, err)
-	}
-	return parse(plan.Faults, checkLoaded)
+	return parse(specs, h.checkServable)
 }
 
 func (h *handler) setPlan(faults []faultinject.Fault) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.device.SetPlan(faults...)
+	h.injector.SetPlan(faults...)
 	close(h.lifted)
 	h.requests, h.lifted = 0, make(chan struct{})
+}
+
+func (h *handler) report() any {
+	faults, fired := []faultinject.Fault{}, h.injector.Fired()
+	for _, firing := range fired {
+		faults = append(faults, firing.Fault)
+	}
+	return map[string]any{"faults": faults, "fired": fired}
+}
+
+// faultsOf is the faults in a request's header.
+func (h *handler) faultsOf(r *http.Request) ([]faultinject.Fault, error) {
+	var specs []string
+	for _, spec := range strings.FieldsFunc(h.controlHeader(r, Header), func(c rune) bool { return c == ',' || c == ';' }) {
+		if strings.TrimSpace(spec) != "" {
+			specs = append(specs, spec)
+		}
+	}
+	return parse(specs, h.checkPrivate)
+}
+
+// checkPrivate refuses a fault that cannot be kept to one request.
+func (h *handler) checkPrivate(f faultinject.Fault) error {
+	switch err := h.checkServable(f); {
+	case err != nil:
+		return err
+	case f.Request != faultinject.Any:
+		return errors.New("the header already selects its request: leave out request=")
+	case f.Target == faultinject.Weights:
+		return errors.New("all requests share the weights: use target=hidden, or PUT /faults")
+	}
+	return nil
+}
+
+func (h *handler) checkServable(f faultinject.Fault) error {
+	switch {
+	case h.proxying && f.Kind.Unit() != faultinject.Reply:
+		return errors.New("it strikes a device, and a proxy cannot reach the upstream's: use a wire fault, or serve with no --upstream")
+	case f.Phase == device.PhaseLoad:
+		return errors.New("the model has loaded already: give phase=load to serve --fault")
+	}
+	return nil
+}
+
+func parse(specs []string, check func(faultinject.Fault) error) ([]faultinject.Fault, error) {
+	if len(specs) > maxFaults {
+		return nil, fmt.Errorf("there are %d faults, and the limit is %d", len(specs), maxFaults)
+	}
+	faults := make([]faultinject.Fault, len(specs))
+	for i, spec := range specs {
+		fault, err := faultinject.Parse(spec)
+		if err != nil {
+			return nil, err
+		}
+		if err := check(fault); err != nil {
+			return nil, fmt.Errorf("fault %q: %w", fault, err)
+		}
+		faults[i] = fault
+	}
+	return faults, nil
 }

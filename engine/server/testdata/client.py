@@ -1,17 +1,20 @@
 """Checks what the official Python client makes of each answer to a fault.
 
 TestOpenAIPythonClient runs it with the URLs of three servers, whose policies for
-bad logits are length, error and resume, and then the clean reply's tokens as text.
+bad logits are length, error and resume, that of a proxy, and then the clean reply's
+tokens as text.
 """
 
+import json
 import sys
 import unittest
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import openai
+import pydantic
 
-LENGTH, ERROR, RESUME, *CLEAN = sys.argv[1:]
+LENGTH, ERROR, RESUME, PROXY, *CLEAN = sys.argv[1:]
 QUESTION = "What is a lighthouse?"
 FAULTS: list[tuple[str, str, int]] = [
     ("fail error=oom residue=zero", "gpu_out_of_memory", 503),
@@ -40,16 +43,26 @@ def connect(url: str) -> openai.OpenAI:
     return openai.OpenAI(base_url=url + "/v1", api_key="unused", max_retries=0, http_client=direct)
 
 
-CLIENTS = {url: connect(url) for url in (LENGTH, ERROR, RESUME)}
+CLIENTS = {url: connect(url) for url in (LENGTH, ERROR, RESUME, PROXY)}
+
+
+class Weather(pydantic.BaseModel):
+    city: str
+    rain: bool
+
+
+FORECAST = Weather(city="Tromsø", rain=True)
+CALL = {"tool_calls": [{"function": {"name": "Weather", "arguments": FORECAST.model_dump_json()}}]}
+DOCUMENT = {"content": FORECAST.model_dump_json()}
 
 
 class NotStreaming(unittest.TestCase):
     stream: ClassVar[bool] = False
 
-    def ask(self, fault: str, url: str = LENGTH, content: str = QUESTION) -> Outcome:
+    def ask(self, fault: str, url: str = LENGTH, content: str = QUESTION, retries: int = 0) -> Outcome:
         got = Outcome()
         try:
-            reply: Any = CLIENTS[url].chat.completions.create(
+            reply: Any = CLIENTS[url].with_options(max_retries=retries).chat.completions.create(
                 model="builtin",
                 messages=[{"role": "user", "content": content}],
                 max_tokens=len(CLEAN),
@@ -103,6 +116,55 @@ class NotStreaming(unittest.TestCase):
     def test_a_stream_that_ends_early_raises_nothing(self) -> None:
         want = Outcome(clean(3)) if self.stream else Outcome(raised="APIConnectionError")
         self.assertEqual(self.ask("wire mode=eof after=3"), want)
+
+    def parse(self, script: object, fault: str = "", **asked: Any) -> Any:
+        completions = CLIENTS[LENGTH].chat.completions
+        asked |= {
+            "model": "builtin",
+            "messages": [{"role": "user", "content": QUESTION}],
+            "extra_headers": {"X-Sputter-Reply": json.dumps(script), "X-Sputter-Fault": fault},
+        }
+        if not self.stream:
+            return completions.parse(**asked).choices[0]
+        with completions.stream(**asked) as events:
+            return events.get_final_completion().choices[0]
+
+    def call(self, fault: str = "") -> Any:
+        return self.parse(CALL, fault, tools=[openai.pydantic_function_tool(Weather)], tool_choice="required")
+
+    def document(self, fault: str = "") -> Any:
+        return self.parse(DOCUMENT, fault, response_format=Weather)
+
+    def test_a_scripted_call_is_parsed(self) -> None:
+        choice = self.call()
+        (call,) = choice.message.tool_calls
+        self.assertEqual((choice.finish_reason, choice.message.content), ("tool_calls", None))
+        self.assertEqual((call.function.name, call.function.parsed_arguments), ("Weather", FORECAST))
+
+    def test_scripted_json_is_parsed(self) -> None:
+        self.assertEqual(self.document().message.parsed, FORECAST)
+
+    def test_half_a_call_or_a_document_raises(self) -> None:
+        for ask in (self.call, self.document):
+            for fault, code, _ in FAULTS:
+                with self.assertRaises(openai.APIError) as caught:
+                    ask(fault + " phase=decode nth=5")
+                self.assertEqual(caught.exception.code, code)
+
+    def test_two_429s_from_the_proxy_are_retried(self) -> None:
+        root = CLIENTS[PROXY].with_options(base_url=PROXY)
+        root.put("/faults", cast_to=object, body={"faults": ["wire mode=status code=429 times=2"]})
+        self.assertEqual(self.ask("", PROXY, retries=2), Outcome(clean(), "length"))
+        plan: Any = root.get("/faults", cast_to=object)
+        self.assertEqual(plan["fired"][0]["count"], 2)
+
+    def test_a_garbled_reply_raises_no_error_of_openais(self) -> None:
+        with self.assertRaises(json.JSONDecodeError):
+            self.ask("wire mode=garble after=3", PROXY)
+
+    def test_a_reply_that_turns_to_token_zero_raises_nothing(self) -> None:
+        text = clean(3) + "!" * (len(CLEAN) - 3) if self.stream else "!" * len(clean())
+        self.assertEqual(self.ask("wire mode=repeat after=3", PROXY), Outcome(text, "length"))
 
 
 class Streaming(NotStreaming):
