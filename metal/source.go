@@ -13,7 +13,7 @@ var kernelFiles embed.FS
 // run time can include no file. Each file may use those before it.
 func source() (string, error) {
 	var text strings.Builder
-	for _, name := range []string{"prelude", "rows", "weights", "matrix", "pages", "attention", "pick"} {
+	for _, name := range []string{"prelude", "rows", "weights", "matrix", "pages", "attention", "pick", "experts"} {
 		file, err := kernelFiles.ReadFile("kernels/" + name + ".metal")
 		if err != nil {
 			return "", err

@@ -20,6 +20,8 @@ type buffer struct {
 	block  arena.Block
 	role   device.Role
 	matrix device.Shape
+	// packed says that block is packed, and constant that no op may write to it.
+	packed, constant bool
 }
 
 func (p *processor) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
@@ -32,14 +34,14 @@ func (p *processor) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
 		return nil, fmt.Errorf("cannot allocate a %s buffer of %d bytes", spec.Role, spec.Size)
 	case spec.Data != nil && len(spec.Data) != spec.Size:
 		return nil, fmt.Errorf("a %s buffer of %d bytes has %d bytes of data", spec.Role, spec.Size, len(spec.Data))
-	case spec.Matrix != device.Shape{} && !fits(spec.Matrix, spec.Data):
+	case spec.Matrix != device.Shape{} && !fits(&spec):
 		return nil, fmt.Errorf("a %v matrix does not match its %d bytes of data", spec.Matrix, len(spec.Data))
 	case spec.Data == nil && int64(spec.Size) > host.Memory():
 		// Go would end the process rather than refuse.
 		return nil, fmt.Errorf("a %s buffer of %d bytes is larger than physical memory: %w",
 			spec.Role, spec.Size, device.ErrOutOfMemory)
 	}
-	b := &buffer{owner: p, role: spec.Role}
+	b := &buffer{owner: p, role: spec.Role, matrix: spec.Matrix, constant: spec.Role == device.RoleWeights}
 	if err := b.back(spec); err != nil {
 		return nil, fmt.Errorf("a %s buffer of %d bytes: %w (%w)", spec.Role, spec.Size, device.ErrOutOfMemory, err)
 	}
@@ -50,21 +52,23 @@ func (p *processor) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
 // back gives b its memory.
 func (b *buffer) back(spec device.BufferSpec) error {
 	p := b.owner
+	packedSize := matmul.PackedSize(p.set, spec.Matrix, spec.Stack)
+	b.packed = packedSize > 0
 	switch {
-	case spec.Role == device.RoleWeights && spec.Data != nil:
-		b.data, b.matrix = spec.Data, spec.Matrix
-		if size := matmul.PackedSize(p.set, spec.Matrix); size > 0 {
-			if err := p.arena.Allocate(&b.block, size); err != nil {
+	case (spec.Role == device.RoleWeights || spec.Role == device.RoleExpert) && spec.Data != nil:
+		b.data, b.constant = spec.Data, true
+		if b.packed {
+			if err := p.arena.Allocate(&b.block, packedSize); err != nil {
 				return err
 			}
 			matmul.Pack(b.block.Bytes, p.set, spec.Matrix, spec.Data, p.threads)
 		}
 		return nil
-	case spec.Role == device.RoleKV:
-		if err := p.arena.Allocate(&b.block, spec.Size); err != nil {
+	case spec.Role == device.RoleKV || spec.Role == device.RoleExpert:
+		if err := p.arena.Allocate(&b.block, max(spec.Size, packedSize)); err != nil {
 			return err
 		}
-		b.data = b.block.Bytes
+		b.data = b.block.Bytes[:spec.Size]
 	default:
 		b.data = make([]byte, spec.Size)
 	}
@@ -72,9 +76,11 @@ func (b *buffer) back(spec device.BufferSpec) error {
 	return nil
 }
 
-func fits(matrix device.Shape, data []byte) bool {
+func fits(spec *device.BufferSpec) bool {
+	matrix, slots := spec.Matrix, spec.Role == device.RoleExpert
 	lanes, _ := matrix.Type.Block()
-	return lanes > 0 && matrix.Cols > 0 && matrix.Cols%lanes == 0 && matrix.Size() == len(data)
+	return lanes > 0 && matrix.Cols > 0 && matrix.Cols%lanes == 0 && matrix.Size() == spec.Size &&
+		(spec.Data != nil || slots) && (!slots || spec.Stack > 0 && matrix.Rows%spec.Stack == 0)
 }
 
 func (b *buffer) Size() int { return len(b.data) }
@@ -98,7 +104,7 @@ func (b *buffer) reach(offset, n int) ([]byte, error) {
 	switch {
 	case b.released.Load():
 		return nil, errors.New("the buffer has been released")
-	case b.role == device.RoleWeights || b.role == device.RoleKV:
+	case b.role == device.RoleWeights || b.role == device.RoleKV || b.role == device.RoleExpert:
 		return nil, fmt.Errorf("the host cannot reach a %s buffer", b.role)
 	case offset < 0 || offset > len(b.data)-n:
 		return nil, fmt.Errorf("%d bytes at offset %d are outside a buffer of %d bytes", n, offset, len(b.data))

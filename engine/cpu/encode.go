@@ -18,17 +18,20 @@ type program struct {
 type step struct {
 	kind device.Kind
 	// faults marks an op that reaches memory that it may not.
-	faults bool
-	halves bool
-	word   int32
-	value  float32
-	eps    float32
-	count  int
-	lanes  device.Range
+	faults              bool
+	halves, renormalise bool
+	word                int32
+	value               float32
+	eps                 float32
+	pos, count          int
+	lanes               device.Range
 
 	dst, src, arg, addend operand
 	cache                 kv.Cache
-	packed                []byte // arg as the kernels read it, if that differs
+	// packed is the matrix as the kernels read it, if that differs.
+	packed []byte
+	// loaded is what a LoadExpert copies.
+	loaded []byte
 }
 
 // An operand is a view's memory.
@@ -43,12 +46,14 @@ func (o *operand) words() []int32 { return kernel.As[int32](o.data) }
 
 func (o *operand) row(r int) []float32 { return o.floats()[r*o.Cols:][:o.Cols] }
 
+func (o *operand) wordRow(r int) []int32 { return o.words()[r*o.Cols:][:o.Cols] }
+
 // encode appends a valid op.
 func (p *program) encode(owner *processor, op *device.Op) {
 	p.steps = append(p.steps, step{})
 	s := &p.steps[len(p.steps)-1]
 	s.kind, s.halves, s.word, s.value, s.eps = op.Kind, op.Halves, op.Word, op.Value, op.Eps
-	s.count, s.lanes = op.Count, op.Lanes
+	s.pos, s.count, s.lanes, s.renormalise, s.loaded = op.Pos, op.Count, op.Lanes, op.Renormalise, op.Data
 	s.faults = !op.InBounds() || !p.bind(owner, s, op)
 }
 
@@ -61,11 +66,11 @@ func (p *program) bind(owner *processor, s *step, op *device.Op) bool {
 			continue
 		}
 		b := p.hold(owner, view.Buffer)
-		if b == nil || view == &op.Dst && b.role == device.RoleWeights {
+		if b == nil || b.constant && (view == &op.Dst || op.Kind == device.LoadExpert) {
 			return false
 		}
 		operands[i].data, operands[i].Shape = b.data[view.Offset:][:view.Size()], view.Shape
-		if view == &op.Arg && view.Shape == b.matrix {
+		if b.packed && view.Shape == b.matrix {
 			s.packed = b.block.Bytes
 		}
 	}
@@ -73,7 +78,7 @@ func (p *program) bind(owner *processor, s *step, op *device.Op) bool {
 	if bound.Len() == 0 {
 		return true
 	}
-	s.cache.KVLayout, s.cache.Pos = op.KV.KVLayout, op.Pos
+	s.cache.KVLayout, s.cache.Pos, s.cache.Sliding, s.cache.First = op.KV.KVLayout, op.Pos, op.Sliding, bound.From
 	s.cache.Pages = p.bindPages(owner, op.KV.Pages[bound.From:bound.To])
 	if op.KV.Mode != device.KVKivi || op.Kind == device.FillKV {
 		return s.cache.Pages != nil
@@ -87,7 +92,7 @@ func (p *program) bindPages(owner *processor, pages []device.Buffer) [][]byte {
 	from := len(p.pages)
 	for _, page := range pages {
 		b := p.hold(owner, page)
-		if b == nil || b.role == device.RoleWeights {
+		if b == nil || b.constant {
 			return nil
 		}
 		p.pages = append(p.pages, b.data)

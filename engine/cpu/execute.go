@@ -24,7 +24,9 @@ type executor struct {
 	closed     *atomic.Bool
 	attention  kv.Attention
 	multiplier matmul.Multiplier
+	mixture    matmul.Mixture
 	products   []matmul.Product
+	spares     [][]float32 // one for each worker
 
 	step     *step // the one that is running
 	rows     int
@@ -35,8 +37,9 @@ type executor struct {
 func newExecutor(set *kernel.Set, threads int, closed *atomic.Bool) *executor {
 	// A mapped model file that is cut short must fail the work, not the process.
 	debug.SetPanicOnFault(true)
-	e := &executor{set: set, pool: pool.New(threads), closed: closed}
+	e := &executor{set: set, pool: pool.New(threads), closed: closed, spares: make([][]float32, threads)}
 	e.multiplier = matmul.Multiplier{Set: set, Pool: e.pool}
+	e.mixture = matmul.Mixture{Set: set, Pool: e.pool}
 	e.attention = kv.Attention{Pool: e.pool, Workspaces: slices.Repeat([]kv.Workspace{{Set: set}}, threads)}
 	return e
 }
@@ -61,7 +64,7 @@ func (e *executor) run(steps []step) (err error) {
 		if s.faults || s.kind == device.Embed && !idsInRange(s) {
 			return failure(device.CodePageFault, fmt.Sprintf("dispatch %d (%v) reaches outside its buffers", i, s.kind))
 		}
-		if s.kind == device.MatMul {
+		if s.kind == device.MatMul || s.kind == device.Experts {
 			i += e.matMuls(steps[i:]) - 1
 		} else {
 			e.do(s)
@@ -90,6 +93,8 @@ func (e *executor) do(s *step) {
 		s.dst.words()[0] = pick
 	case device.Receipt:
 		s.dst.words()[0] = s.word
+	case device.LoadExpert:
+		e.loadExpert(s)
 	default:
 		e.rows, e.taskRows = s.dst.Rows, 1+taskLanes/max(s.dst.Cols, s.src.Cols)
 		e.pool.Run((*byRows)(e), (e.rows+e.taskRows-1)/e.taskRows)
@@ -99,13 +104,13 @@ func (e *executor) do(s *step) {
 // byRows is the job of an op whose rows are independent.
 type byRows executor
 
-func (job *byRows) Run(_, task int) {
+func (job *byRows) Run(worker, task int) {
 	for r := task * job.taskRows; r < min((task+1)*job.taskRows, job.rows); r++ {
-		(*executor)(job).doRow(job.step, r)
+		(*executor)(job).doRow(job.step, worker, r)
 	}
 }
 
-func (e *executor) doRow(s *step, r int) {
+func (e *executor) doRow(s *step, worker, r int) {
 	switch s.kind {
 	case device.Fill:
 		word := s.word
@@ -124,6 +129,14 @@ func (e *executor) doRow(s *step, r int) {
 		e.set.Blend(s.dst.row(r), s.src.row(r), s.addend.row(r%s.addend.Rows), 1, 1)
 	case device.SwiGLU:
 		e.set.SwiGLU(s.dst.row(r), s.src.row(r), s.arg.row(r))
+	case device.GeGLU:
+		e.set.GeGLU(s.dst.row(r), s.src.row(r), s.arg.row(r), kernel.Grow(&e.spares[worker], s.dst.Cols))
+	case device.Scale:
+		e.set.Blend(s.dst.row(r), s.src.row(r), s.src.row(r), s.value, 0)
+	case device.Route:
+		route(s.dst.wordRow(r), s.src.row(r))
+	case device.Combine:
+		e.combine(s, r)
 	case device.Rope:
 		e.set.Rope(s.dst.row(r), s.arg.row(r), s.halves)
 	case device.Scan:

@@ -18,13 +18,19 @@ func (e *executor) matMuls(steps []step) int {
 	products := kernel.Grow(&e.products, n)
 	for i := range products {
 		s, p := &steps[i], &products[i]
-		p.Dst, p.Stride, p.Addend = s.dst.floats(), s.dst.Cols, s.addend.floats()
-		p.Weights, p.Packed = s.arg.data, s.packed
+		p.Dst, p.Stride, p.Weights, p.Packed = s.dst.floats(), s.dst.Cols, s.arg.data, s.packed
+		if s.kind == device.MatMul {
+			p.Addend = s.addend.floats()
+		}
 		if s.addend.Rows > 1 {
 			p.AddendStride = s.dst.Cols
 		}
 	}
-	e.multiplier.Multiply(steps[0].src.floats(), steps[0].src.Rows, steps[0].arg.Type, products)
+	if head := &steps[0]; head.kind == device.Experts {
+		e.mixture.Multiply(head.src.floats(), head.addend.words(), head.addend.Cols, head.arg.Shape, products)
+	} else {
+		e.multiplier.Multiply(head.src.floats(), head.src.Rows, head.arg.Type, products)
+	}
 	clear(products)
 	return n
 }
@@ -33,8 +39,12 @@ func (e *executor) matMuls(steps []step) int {
 // before it as it would after them.
 func (s *step) joins(before []step) bool {
 	head := &before[0]
-	if s.kind != device.MatMul || s.faults || s.arg.Type != head.arg.Type || (s.packed == nil) != (head.packed == nil) ||
+	if s.kind != head.kind || s.faults || s.arg.Type != head.arg.Type || (s.packed == nil) != (head.packed == nil) ||
 		s.src.Shape != head.src.Shape || &s.src.data[0] != &head.src.data[0] {
+		return false
+	}
+	if s.kind == device.Experts && (s.arg.Shape != head.arg.Shape || s.dst.Shape != head.dst.Shape ||
+		s.addend.Shape != head.addend.Shape || &s.addend.data[0] != &head.addend.data[0]) {
 		return false
 	}
 	for i := range before {

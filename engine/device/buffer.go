@@ -9,11 +9,12 @@ const (
 	RoleKV      Role = "kv"      // one page of one layer's keys and values
 	RoleScratch Role = "scratch" // activations
 	RoleResult  Role = "result"  // token ids, logits, picks, verdicts and receipts
+	RoleExpert  Role = "expert"  // a stack of one layer's experts, or of slots for them
 )
 
 // UnmarshalText accepts the name of a role in any letter case.
 func (r *Role) UnmarshalText(text []byte) error {
-	return choose(r, "role", text, []Role{RoleWeights, RoleKV, RoleScratch, RoleResult})
+	return choose(r, "role", text, []Role{RoleWeights, RoleKV, RoleScratch, RoleResult, RoleExpert})
 }
 
 // NoLayer is the layer of ops and buffers outside the transformer's layers.
@@ -33,6 +34,9 @@ type BufferSpec struct {
 	// Matrix, unless zero, is the shape of Data, and lets the device repack
 	// it. Only [Embed] and [MatMul] then use the buffer, and they use it whole.
 	Matrix Shape
+	// Stack, for [RoleExpert], is how many matrices of equal height Matrix is.
+	// Only [Experts] uses the buffer and, if it has no Data, [LoadExpert].
+	Stack int
 
 	// Positions is the range that a KV buffer holds. It is empty for the f16
 	// copy of a kivi page (see [KV.Open]), which adds no capacity.

@@ -42,7 +42,7 @@ type Info struct {
 
 // A Buffer is device memory. Offsets and sizes are in bytes, and values are
 // little-endian. The host reaches scratch and result buffers only: the layout
-// of weights and KV pages is the device's own.
+// of weights, experts and KV pages is the device's own.
 type Buffer interface {
 	Size() int
 

@@ -62,7 +62,7 @@ func (l KVLayout) PageSize() int {
 type KV struct {
 	KVLayout
 	// Pages[i] holds the positions from i*PagePositions. [Store] and [FillKV]
-	// bind the pages of their rows, and [Attention] those before them too.
+	// bind the pages of their rows, and [Attention] all that they attend to.
 	Pages []Buffer
 	// Open is for kivi only: an f16 page for each page that the op's rows fall
 	// in, from the page of [Op.Pos] on. Store writes rows here, and quantises a

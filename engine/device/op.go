@@ -40,6 +40,7 @@ const (
 	Store
 	// Attention is causal, grouped-query, scaled by 1/sqrt(KV.HeadDim): the
 	// queries in row r of Src attend to positions 0 to Pos+r of KV, into Dst.
+	// If Sliding is not 0, they attend to only that many of the last of those.
 	Attention
 	// Scan writes a verdict on each row of Src to Dst (I32, one column): Word
 	// if the row is clean, and -Word if it has a NaN, a +Inf or no finite lane.
@@ -54,12 +55,40 @@ const (
 	Feed
 	// Receipt writes Word to Dst, one I32.
 	Receipt
+
+	// A device may lack the kinds from here on, which only some architectures
+	// use. One that has them also heeds [Op.Sliding].
+
+	// Scale is Dst = Src × Value. Dst may be Src.
+	Scale
+	// GeGLU is [SwiGLU] with the tanh form of gelu in place of silu.
+	GeGLU
+	// Route writes to each row of Dst (I32) the lanes of that row of Src, a
+	// router's logits, that hold its greatest values: greatest first, and of
+	// equals the first. For a row with a NaN or Inf it writes [Sentinel] to all.
+	Route
+	// Experts is [MatMul] by chosen matrices of the stack Arg. A row of Addend
+	// (I32) has k choices, and a row of Dst k parts: part i is that row of Src
+	// times matrix Addend[i]. If Src is k times as wide as Arg, it has parts
+	// too. A part whose choice is outside the stack is left as it is.
+	Experts
+	// Combine sets each row of Dst to a weighted sum, in order, of the k parts of
+	// that row of Src. The weight of part i is lane Addend[i] (I32) of the softmax
+	// of that row of Arg, which with Renormalise is over the chosen lanes alone.
+	// A choice outside Arg makes the row NaN.
+	Combine
+	// LoadExpert copies Data to matrix Pos of the stack Dst, a whole [RoleExpert]
+	// buffer, and writes Word to Arg, one I32, to show that it did. Data must
+	// stay as [BufferSpec.Data] must.
+	LoadExpert
 )
 
 var kindNames = [...]string{
 	Fill: "fill", FillKV: "fill-kv", Embed: "embed", Norm: "norm", MatMul: "matmul",
 	Add: "add", SwiGLU: "swiglu", Rope: "rope", Store: "store", Attention: "attention",
 	Scan: "scan", Argmax: "argmax", Feed: "feed", Receipt: "receipt",
+	Scale: "scale", GeGLU: "geglu", Route: "route", Experts: "experts", Combine: "combine",
+	LoadExpert: "load-expert",
 }
 
 // Kinds lists every kind of op.
@@ -80,7 +109,8 @@ func (k Kind) String() string {
 }
 
 // An Op is one dispatch, as data. Its [Kind] says which fields count. It writes
-// to Dst or, for [Store] and [FillKV], to KV, and to nothing else.
+// to Dst or, for [Store] and [FillKV], to KV, and to nothing else but the
+// Arg of a [LoadExpert].
 type Op struct {
 	Kind Kind
 	// Layer is the transformer layer, or [NoLayer].
@@ -99,10 +129,22 @@ type Op struct {
 	Word   int32
 	Eps    float32
 	Halves bool
+
+	Sliding     int
+	Renormalise bool
+	Data        []byte
 }
 
 // Views lists the op's operands, absent ones included.
 func (op *Op) Views() [4]*View { return [4]*View{&op.Dst, &op.Src, &op.Arg, &op.Addend} }
+
+// FirstVisible is the first position that a row of an [Attention] attends to.
+func (op *Op) FirstVisible(row int) int {
+	if op.Sliding == 0 {
+		return 0
+	}
+	return max(0, op.Pos+row+1-op.Sliding)
+}
 
 // PageRange is the part of KV.Pages that the op binds.
 func (op *Op) PageRange() Range {
@@ -113,7 +155,7 @@ func (op *Op) PageRange() Range {
 	case Store:
 		return Range{op.Pos / PagePositions, pagesTo(op.Src.Rows)}
 	case Attention:
-		return Range{0, pagesTo(op.Src.Rows)}
+		return Range{op.FirstVisible(0) / PagePositions, pagesTo(op.Src.Rows)}
 	default:
 		return Range{}
 	}

@@ -34,21 +34,45 @@ func (op *Op) wellShaped() bool {
 			(op.Addend.Shape == Shape{} || op.addendFits())
 	case Add:
 		return dst.is(F32) && src == dst && op.addendFits()
-	case SwiGLU:
+	case SwiGLU, GeGLU:
 		return dst.is(F32) && src == dst && arg == dst
 	case Rope:
 		return dst.is(F32) && arg.is(F32) && arg.Rows == dst.Rows && arg.Cols%2 == 0 && dst.Cols%arg.Cols == 0
 	case Store:
 		return op.validKV() && src.is(F32) && src.Cols == kvCols && arg == src
 	case Attention:
-		return op.validKV() && src.is(F32) && src.Cols%kvCols == 0 && dst == src
+		return op.validKV() && src.is(F32) && src.Cols%kvCols == 0 && dst == src && op.Sliding >= 0
 	case Scan, Argmax:
 		return src.is(F32) && dst == Shape{I32, src.Rows, 1}
 	case Feed:
 		return dst == word && src == word && arg == word
+	case Scale:
+		return dst.is(F32) && src == dst
+	case Route:
+		return src.is(F32) && dst.is(I32) && dst.Rows == src.Rows && dst.Cols <= src.Cols
+	case Experts:
+		k := op.choices()
+		return k > 0 && dst.Cols%k == 0 && arg.isMatrix(arg.Cols) && arg.Rows%(dst.Cols/k) == 0 &&
+			(src.Cols == arg.Cols || src.Cols == k*arg.Cols)
+	case Combine:
+		return op.choices() > 0 && src.Cols == op.choices()*dst.Cols && arg.is(F32) && arg.Rows == dst.Rows
+	case LoadExpert:
+		size := len(op.Data)
+		return dst.Cols > 0 && dst.isMatrix(dst.Cols) && arg == word && size > 0 && size%dst.Type.RowSize(dst.Cols) == 0 &&
+			dst.Size()%size == 0 && 0 <= op.Pos && op.Pos < dst.Size()/size
 	default:
 		return dst == word
 	}
+}
+
+// choices is the number of choices in a row of Addend, or 0 unless Dst and Src
+// have a row for each of its rows.
+func (op *Op) choices() int {
+	dst, src, chosen := op.Dst.Shape, op.Src.Shape, op.Addend.Shape
+	if !dst.is(F32) || !src.is(F32) || !chosen.is(I32) || src.Rows != dst.Rows || chosen.Rows != dst.Rows {
+		return 0
+	}
+	return chosen.Cols
 }
 
 func (s Shape) is(t Type) bool { return s.Type == t && s.Rows > 0 && s.Cols > 0 }

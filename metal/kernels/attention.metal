@@ -27,15 +27,16 @@ static inline float score_of(thread const Head &head, uint slot, device const fl
     return finite_or_nan(sum / sqrt(float(head.dim)));
 }
 
-// The whole SIMD group folds in the first `count` slots of a page. It reads no
-// other slot: they hold anything, and even zero times NaN is NaN.
-static inline void attend_page(thread Running &running, thread const Head &head, uint count,
+// The whole SIMD group folds in the slots of a page from `from` to `to`. It reads
+// no other slot: they hold anything, and even zero times NaN is NaN.
+static inline void attend_page(thread Running &running, thread const Head &head, uint from, uint to,
                                device const float *query, uint lane, uint out_lane,
                                threadgroup float *weights) {
-    float score = lane < count ? score_of(head, lane, query) : -FLT_MAX;
+    bool visible = from <= lane && lane < to;
+    float score = visible ? score_of(head, lane, query) : -FLT_MAX;
     float peak = max(running.peak, simd_max(score));
     float decay = exp(running.peak - peak);
-    float weight = lane < count ? exp(score - peak) : 0.0f;
+    float weight = visible ? exp(score - peak) : 0.0f;
     running.peak = peak;
     running.total = fma(running.total, decay, weight);
     weights[lane] = weight;
@@ -44,7 +45,7 @@ static inline void attend_page(thread Running &running, thread const Head &head,
     for (uint i = 0; i < 4; i++) {
         running.sums[i] *= decay;
     }
-    for (uint slot = 0; slot < count && out_lane < head.dim; slot++) {
+    for (uint slot = from; slot < to && out_lane < head.dim; slot++) {
         float value[4];
         load_four(head, VALUES, slot, out_lane, value);
         for (uint i = 0; i < 4; i++) {
@@ -97,12 +98,14 @@ kernel void op_attention(constant Args &args [[buffer(0)]],
     ulong start = ulong(row) * args.cols + group.x * args.head_dim;
 
     Running running = {-FLT_MAX, 0.0f, {0.0f}};
-    for (uint page = simd; page <= own_page; page += GROUP_SIMDS) {
+    uint first = args.sliding != 0 && pos >= args.sliding ? pos + 1 - args.sliding : 0;
+    for (uint page = first / SLOTS + simd; page <= own_page; page += GROUP_SIMDS) {
         Head head = args.kv_mode == KV_KIVI && page == own_page
                         ? head_of(open_pages[page - args.pos / SLOTS].bytes, KV_F16, args.head_dim, kv_head)
                         : head_of(pages[page].bytes, args.kv_mode, args.head_dim, kv_head);
-        uint count = min(pos + 1 - page * SLOTS, SLOTS);
-        attend_page(running, head, count, queries + start, lane, slice + 4 * lane, weights + simd * SLOTS);
+        uint from = page == first / SLOTS ? first % SLOTS : 0;
+        uint to = min(pos + 1 - page * SLOTS, SLOTS);
+        attend_page(running, head, from, to, queries + start, lane, slice + 4 * lane, weights + simd * SLOTS);
     }
 
     float total = simd_sum(running.total);

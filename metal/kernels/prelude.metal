@@ -34,6 +34,12 @@ struct Args {
 
     uint in_place; // the Inputs that are dst
     uint first_y;  // of the grid, when a long launch is cut into several
+
+    uint sliding; // 0 if attention sees every position
+
+    uint choices; // experts for each row
+    uint outputs; // lanes that each gives
+    uint renormalise;
 };
 
 enum Input { SRC = 1 << 1, ADDEND = 1 << 3 };

@@ -52,6 +52,33 @@ kernel void op_swiglu(constant Args &args [[buffer(0)]],
     dst[at] = x / (1.0f + exp(-x)) * up[at];
 }
 
+// The tanh form of gelu(x) is x times the sigmoid of a cubic.
+kernel void op_geglu(constant Args &args [[buffer(0)]],
+                     device const uint &halted [[buffer(1)]],
+                     device float *dst [[buffer(2)]],
+                     device const float *gate [[buffer(3)]],
+                     device const float *up [[buffer(4)]],
+                     uint2 cell [[thread_position_in_grid]]) {
+    if (halted != 0 || cell.x >= args.cols) {
+        return;
+    }
+    ulong at = ulong(cell.y) * args.cols + cell.x;
+    float x = input(args, SRC, gate, dst)[at];
+    dst[at] = x / (1.0f + exp(-1.5957691216f * x * fma(0.044715f * x, x, 1.0f))) * up[at];
+}
+
+kernel void op_scale(constant Args &args [[buffer(0)]],
+                     device const uint &halted [[buffer(1)]],
+                     device float *dst [[buffer(2)]],
+                     device const float *src [[buffer(3)]],
+                     uint2 cell [[thread_position_in_grid]]) {
+    if (halted != 0 || cell.x >= args.cols) {
+        return;
+    }
+    ulong at = ulong(cell.y) * args.cols + cell.x;
+    dst[at] = input(args, SRC, src, dst)[at] * args.value;
+}
+
 // A thread for each pair of lanes.
 kernel void op_rope(constant Args &args [[buffer(0)]],
                     device const uint &halted [[buffer(1)]],

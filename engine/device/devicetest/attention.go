@@ -196,3 +196,40 @@ func checkFillKV(r *rig, mode device.KVMode) {
 		r.wantNear("a constant", r.readFloats(l.out), slices.Repeat([]float64{0.75}, positions*heads*dim), 2e-3)
 	}
 }
+
+func checkSliding(r *rig, mode device.KVMode) {
+	r.needLaterOps()
+	for _, c := range []struct{ sliding, group, from, positions int }{{1, 1, 30, 35}, {5, 2, 0, 40}, {40, 3, 288, 300}} {
+		s := r.sequence(device.KVLayout{Mode: mode, Heads: 1, HeadDim: 64}, c.group, c.positions)
+		s.sliding = c.sliding
+		// Pages that the rows cannot see are absent.
+		attend := func(l layer, pos, rows int) device.Op {
+			op := l.attend(pos, rows)
+			op.Sliding, op.KV.Pages = c.sliding, slices.Clone(op.KV.Pages)
+			clear(op.KV.Pages[:op.PageRange().From])
+			return op
+		}
+		l, what := r.layer(s), fmt.Sprintf("%+v", c)
+		read := func() []float32 { return r.readFloats(l.out)[c.from*l.out.Cols:] }
+		r.run(l.store(0, c.positions), attend(l, c.from, c.positions-c.from))
+		want := read()
+		r.wantNear(what, want, s.attend(c.from), 2e-3)
+		var ops []device.Op
+		for pos := c.from; pos < c.positions; pos++ {
+			ops = append(ops, attend(l, pos, 1))
+		}
+		r.run(ops...)
+		r.wantSameBits(what+", a row at a time", read(), want)
+
+		bad := max(0, c.from+2-c.sliding)
+		s.values = with(s.values, bad*s.HeadDim, nan)
+		l = r.layer(s)
+		r.run(l.store(0, c.positions), attend(l, c.from, c.positions-c.from))
+		for i, x := range read() {
+			pos := c.from + i/l.out.Cols
+			if sees := bad <= pos && pos < bad+c.sliding; i%s.HeadDim == 0 && sees == (x-x == 0) {
+				r.Fatalf("%s: with a NaN at position %d, position %d gives %g", what, bad, pos, x)
+			}
+		}
+	}
+}

@@ -6,6 +6,8 @@
 // two promises that the guards and the oracle rest on: a row has the same bits
 // however work is cut, and no kernel turns a NaN or Inf into a number or lets
 // unused memory into a result. Sizes are small but awkward, and inputs seeded.
+//
+// The checks of the ops that a device may lack skip if it refuses [device.Scale].
 package devicetest
 
 import (
@@ -43,6 +45,10 @@ func Run(t *testing.T, open func(*testing.T) device.Device) {
 	run("feed", checkFeed)
 	run("row ops keep non-finite lanes", checkRowOpsKeepPoison)
 	run("matmuls see earlier writes", checkMatMulSequence)
+	run("scale", checkScale)
+	run("geglu", checkGeGLU)
+	run("route", checkRoute)
+	run("combine", checkCombine)
 
 	for _, typ := range device.WeightTypes() {
 		each := func(name string, check func(*rig, device.Type)) {
@@ -52,6 +58,7 @@ func Run(t *testing.T, open func(*testing.T) device.Device) {
 		each("matmul", checkMatMul)
 		each("matmul gives a row the same bits", checkMatMulBits)
 		each("matmul keeps non-finite lanes", checkMatMulKeepsPoison)
+		each("experts", checkExperts)
 	}
 	for _, mode := range device.KVModes() {
 		each := func(name string, check func(*rig, device.KVMode)) {
@@ -62,5 +69,6 @@ func Run(t *testing.T, open func(*testing.T) device.Device) {
 		each("free positions reach no result", checkFreeKV)
 		each("non-finite lanes reach their readers only", checkAttentionKeepsPoison)
 		each("fill-kv", checkFillKV)
+		each("sliding attention", checkSliding)
 	}
 }

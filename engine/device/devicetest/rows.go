@@ -197,3 +197,42 @@ func dot(x, y []float32) (sum float64) {
 	}
 	return sum
 }
+
+func checkScale(r *rig) {
+	r.needLaterOps()
+	for _, cols := range widths {
+		src := r.noise(3 * cols)
+		var want []float64
+		for _, x := range src {
+			want = append(want, 0.22*float64(x))
+		}
+		r.checkRowOp(src, want, func(dst, src device.View, _ int) device.Op {
+			return device.Op{Kind: device.Scale, Dst: dst, Src: src, Value: 0.22}
+		})
+	}
+}
+
+func checkGeGLU(r *rig) {
+	r.needLaterOps()
+	for _, cols := range widths {
+		gate, up := r.noise(3*cols), r.noise(3*cols)
+		for i := range gate {
+			gate[i] *= 5
+		}
+		copy(gate, []float32{0, 11, -11, 200, -200, 1e30, -1e30})
+		var want []float64
+		for i, lane := range gate {
+			x := float64(lane)
+			want = append(want, x/2*(1+math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x)))*float64(up[i]))
+		}
+		arg := r.floats(cols, up)
+		r.checkRowOp(gate, want, func(dst, src device.View, row int) device.Op {
+			return device.Op{Kind: device.GeGLU, Dst: dst, Src: src, Arg: arg.Slice(row, dst.Rows)}
+		})
+		for _, bad := range nonFinite {
+			x := r.floats(cols, with(gate, 1, bad))
+			r.run(device.Op{Kind: device.GeGLU, Dst: x, Src: x, Arg: arg})
+			r.wantPoisoned(fmt.Sprint("a gate of ", bad), r.readFloats(x), func(lane int) bool { return lane == 1 })
+		}
+	}
+}

@@ -13,6 +13,7 @@ import (
 type sequence struct {
 	device.KVLayout
 	group, positions      int
+	sliding               int
 	queries, keys, values []float32
 	// keptKeys and keptValues are what the mode's pages give back.
 	keptKeys, keptValues []float32
@@ -114,6 +115,9 @@ func (s sequence) attendHead(pos, head int) []float64 {
 	query := s.queries[(pos*s.Heads*s.group+head)*dim:][:dim]
 	out, total := make([]float64, dim), 0.0
 	for p := range pos + 1 {
+		if s.sliding > 0 && pos-p >= s.sliding {
+			continue
+		}
 		keys, values := s.keptKeys, s.keptValues
 		if s.Mode == device.KVKivi && p/pagePositions == pos/pagePositions {
 			keys, values = s.keys, s.values

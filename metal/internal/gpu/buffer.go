@@ -24,6 +24,8 @@ type buffer struct {
 	owner *gpu
 	role  device.Role
 	size  int
+	// constant means that no op may write to it.
+	constant bool
 
 	metal   mtl.Buffer
 	start   int // of the contents within metal
@@ -39,7 +41,7 @@ func (g *gpu) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
 	case spec.Size <= 0:
 		return nil, fmt.Errorf("a %s buffer cannot have %d bytes", spec.Role, spec.Size)
 	case spec.Data != nil && len(spec.Data) != spec.Size,
-		spec.Matrix != device.Shape{} && spec.Matrix.Size() != len(spec.Data):
+		spec.Matrix != device.Shape{} && (spec.Matrix.Size() != spec.Size || spec.Data == nil && spec.Role != device.RoleExpert):
 		return nil, fmt.Errorf("a %s buffer of %d bytes and shape %v was given %d bytes of data",
 			spec.Role, spec.Size, spec.Matrix, len(spec.Data))
 	}
@@ -49,6 +51,7 @@ func (g *gpu) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
 		return nil, errClosed
 	}
 	b := &buffer{owner: g, role: spec.Role, size: spec.Size}
+	b.constant = spec.Role == device.RoleWeights || spec.Role == device.RoleExpert && spec.Data != nil
 	var err error
 	g.runtime.Pool(func() {
 		if !b.share(&spec) {
@@ -67,7 +70,7 @@ func (g *gpu) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
 // Metal wants them in one VM region, which Go's heap does not promise.
 func (b *buffer) share(spec *device.BufferSpec) bool {
 	data := spec.Data
-	if !b.owner.lends || !spec.Mapped || b.role != device.RoleWeights || len(data) < shareFrom {
+	if !b.owner.lends || !spec.Mapped || !b.constant || len(data) < shareFrom {
 		return false
 	}
 	page := os.Getpagesize()
@@ -126,7 +129,7 @@ func (b *buffer) access(offset, n int, f func([]byte)) error {
 		return errors.New("the buffer has been released")
 	case b.bytes == nil:
 		return errClosed
-	case b.role == device.RoleWeights || b.role == device.RoleKV:
+	case b.role == device.RoleWeights || b.role == device.RoleKV || b.role == device.RoleExpert:
 		return fmt.Errorf("a %s buffer is closed to the host", b.role)
 	case offset < 0 || n > b.size-offset:
 		return fmt.Errorf("a buffer of %d bytes has no %d bytes at offset %d", b.size, n, offset)

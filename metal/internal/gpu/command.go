@@ -59,6 +59,14 @@ func (c *commandBuffer) Dispatch(op *device.Op) error {
 		return nil
 	}
 	l := launch{args: argsOf(op), operands: operands}
+	if op.Kind == device.LoadExpert {
+		staged, err := c.temporary(device.BufferSpec{Role: device.RoleWeights, Size: len(op.Data), Data: op.Data})
+		if err != nil {
+			c.fault = failure(device.CodeOutOfMemory, err.Error())
+			return nil
+		}
+		l.views[viewSrc] = binding{staged, 0, len(op.Data)}
+	}
 	if c.fault = c.separate(op.Kind, &l); c.fault != nil {
 		return nil
 	}
@@ -67,6 +75,21 @@ func (c *commandBuffer) Dispatch(op *device.Op) error {
 		c.launches = l.appendCut(c.launches, c.owner.maxWork)
 	}
 	return err
+}
+
+// temporary makes a buffer that lasts as long as the command buffer.
+func (c *commandBuffer) temporary(spec device.BufferSpec) (*buffer, error) {
+	made, err := c.owner.NewBuffer(spec)
+	if err != nil {
+		return nil, err
+	}
+	defer made.Release()
+	b := made.(*buffer)
+	c.owner.mu.Lock()
+	defer c.owner.mu.Unlock()
+	b.bindings++
+	c.bound = append(c.bound, b)
+	return b, nil
 }
 
 // bind resolves an op's buffers, and keeps them alive. It fails if the op
@@ -81,7 +104,7 @@ func (c *commandBuffer) bind(op *device.Op) (o operands, ok bool) {
 	defer c.owner.mu.Unlock()
 	hold := func(given device.Buffer, mayBeWeights bool) *buffer {
 		b, _ := given.(*buffer)
-		if b == nil || b.owner != c.owner || b.released || (b.role == device.RoleWeights && !mayBeWeights) {
+		if b == nil || b.owner != c.owner || b.released || (b.constant && !mayBeWeights) {
 			ok = false
 			return nil
 		}
@@ -99,7 +122,7 @@ func (c *commandBuffer) bind(op *device.Op) (o operands, ok bool) {
 
 	for i, view := range op.Views() {
 		if view.Rows > 0 {
-			o.views[i] = binding{hold(view.Buffer, view != &op.Dst), view.Offset, view.Size()}
+			o.views[i] = binding{hold(view.Buffer, view != &op.Dst && op.Kind != device.LoadExpert), view.Offset, view.Size()}
 		}
 	}
 	if pages := op.PageRange(); pages.Len() > 0 {

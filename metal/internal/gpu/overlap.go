@@ -12,6 +12,8 @@ var inPlace = map[device.Kind][]int{
 	device.MatMul: {viewAddend},
 	device.Add:    {viewSrc, viewAddend},
 	device.SwiGLU: {viewSrc},
+	device.GeGLU:  {viewSrc},
+	device.Scale:  {viewSrc},
 }
 
 // separate leaves no two views of l overlapping, which the shading language
@@ -39,20 +41,13 @@ func (b binding) overlaps(other binding) bool {
 		b.offset < other.offset+other.size && other.offset < b.offset+b.size
 }
 
-// copyApart moves a view to a buffer that lasts as long as the command buffer.
+// copyApart moves a view to a temporary buffer.
 func (c *commandBuffer) copyApart(view *binding) error {
 	words := ceilDiv(view.size, wordSize)
-	made, err := c.owner.NewBuffer(device.BufferSpec{Role: device.RoleScratch, Size: words * wordSize})
+	apart, err := c.temporary(device.BufferSpec{Role: device.RoleScratch, Size: words * wordSize})
 	if err != nil {
 		return err
 	}
-	defer made.Release()
-	apart := made.(*buffer)
-	c.owner.mu.Lock()
-	defer c.owner.mu.Unlock()
-	apart.bindings++
-	c.bound = append(c.bound, apart)
-
 	l := launch{args: args{rows: 1, cols: uint32(words)}}
 	l.views[viewDst], l.views[viewSrc] = binding{apart, 0, view.size}, *view
 	c.launches = append(c.launches, l.onCells(opCopy, words)...)

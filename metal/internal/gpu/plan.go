@@ -41,11 +41,18 @@ const (
 	opArgmax     kernel = "op_argmax"
 	opFeed       kernel = "op_feed"
 	opReceipt    kernel = "op_receipt"
+	opScale      kernel = "op_scale"
+	opGeGLU      kernel = "op_geglu"
+	opRoute      kernel = "op_route"
+	opExperts    kernel = "op_experts"
+	opCombine    kernel = "op_combine"
+	opLoadExpert kernel = "op_load_expert"
 )
 
 var kernels = []kernel{
 	opFill, opFillKV, opCopy, opCheckIDs, opEmbed, opNorm, opMatMul, opAdd, opSwiGLU, opRope,
 	opStore, opSealKeys, opSealValues, opAttention, opScan, opArgmax, opFeed, opReceipt,
+	opScale, opGeGLU, opRoute, opExperts, opCombine, opLoadExpert,
 }
 
 // args has the layout of Args in prelude.metal.
@@ -62,6 +69,9 @@ type args struct {
 	kvMode, kvHeads, headDim, pos, halves uint32
 
 	inPlace, firstY uint32
+
+	sliding                       uint32
+	choices, outputs, renormalise uint32
 }
 
 // A binding is a range of bytes in a buffer. The zero binding is an absent
@@ -152,7 +162,8 @@ func plan(op *device.Op, l launch) ([]launch, error) {
 		return planStore(op, l), nil
 	case device.Attention:
 		heads, dim := op.Src.Cols/op.KV.HeadDim, op.KV.HeadDim
-		l.work = 2 * int64(op.Src.Rows) * int64(op.Src.Cols) * int64(op.Pos+op.Src.Rows)
+		l.work = 2 * int64(op.Src.Rows) * int64(op.Src.Cols) * int64(op.Pos+op.Src.Rows-op.FirstVisible(0))
+		l.args.sliding = uint32(min(op.Sliding, math.MaxInt32))
 		return l.on(opAttention, grid{heads, op.Src.Rows, ceilDiv(dim, sliceLanes)}, groupThreads), nil
 	case device.Scan:
 		return l.onRows(opScan), nil
@@ -162,6 +173,37 @@ func plan(op *device.Op, l launch) ([]launch, error) {
 		return l.on(opFeed, one, 1), nil
 	case device.Receipt:
 		return l.on(opReceipt, one, 1), nil
+	case device.Scale:
+		return l.onCells(opScale, op.Dst.Cols), nil
+	case device.GeGLU:
+		return l.onCells(opGeGLU, op.Dst.Cols), nil
+	default:
+		return planMixture(op, l)
+	}
+}
+
+// planMixture is plan for the ops of a mixture of experts.
+func planMixture(op *device.Op, l launch) ([]launch, error) {
+	l.args.choices = uint32(op.Addend.Cols)
+	switch op.Kind {
+	case device.Route:
+		l.args.choices = uint32(op.Dst.Cols)
+		return l.onCells(opRoute, op.Src.Cols), nil
+	case device.Experts:
+		outputs := op.Dst.Cols / op.Addend.Cols
+		l.args.outputs, l.args.cols, l.args.to = uint32(outputs), uint32(op.Arg.Cols), uint32(op.Src.Cols)
+		l.work = int64(op.Dst.Rows) * int64(op.Dst.Cols) * int64(op.Arg.Cols)
+		return l.on(opExperts, grid{ceilDiv(outputs, groupSIMDs), op.Dst.Rows, op.Addend.Cols}, groupThreads), nil
+	case device.Combine:
+		l.args.outputs, l.args.to = uint32(op.Dst.Cols), uint32(op.Arg.Cols)
+		if op.Renormalise {
+			l.args.renormalise = 1
+		}
+		return l.onCells(opCombine, op.Dst.Cols), nil
+	case device.LoadExpert:
+		const halfSize = 2 // every type's block is a multiple of it
+		l.args.rows, l.args.cols, l.args.pos = 1, uint32(len(op.Data)/halfSize), uint32(op.Pos)
+		return l.onCells(opLoadExpert, ceilDiv(len(op.Data)/halfSize, run)), nil
 	default:
 		return nil, fmt.Errorf("no Metal kernel for the %v op: %w", op.Kind, device.ErrUnsupported)
 	}

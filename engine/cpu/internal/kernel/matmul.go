@@ -44,15 +44,20 @@ func (o *Output) addresses(t Tile) (dst, addend *float32) {
 // Quantise prepares up to [Set.PanelHeight] rows for weights of format f. The
 // rows take turns in dst, a block each.
 func (s *Set) Quantise(dst []Block, src []float32, cols int, f Format) {
+	rows := len(src) / cols
+	for r := range rows {
+		s.QuantiseRow(dst[r:], rows, src[r*cols:][:cols], f)
+	}
+}
+
+// QuantiseRow is one row of a Quantise of that many rows, from its first block.
+func (s *Set) QuantiseRow(dst []Block, rows int, src []float32, f Format) {
 	zero := layouts[f].zero
 	if f == Bits8 && s.unsigned {
 		zero = 128
 	}
-	rows, blocks := len(src)/cols, cols/BlockLanes
-	_ = dst[rows*blocks-1]
-	for r := range rows {
-		s.quantise(&dst[r], rows, &src[r*cols], blocks, -zero)
-	}
+	blocks := len(src) / BlockLanes
+	s.quantise(first(dst, (blocks-1)*rows+1), rows, &src[0], blocks, -zero)
 }
 
 // Panels computes a tile that is whole panels wide and any number of rows high,

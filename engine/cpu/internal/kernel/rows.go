@@ -52,6 +52,23 @@ func (s *Set) SwiGLU(dst, gate, up []float32) {
 	}
 }
 
+// GeGLU is dst = gelu(gate) × up. The tanh form of gelu(x) is x × sigmoid(cx),
+// with c a quadratic in x, and that is silu(cx) / c. It overwrites spare, which
+// is as long as dst.
+func (s *Set) GeGLU(dst, gate, up, spare []float32) {
+	const (
+		linear = 2 * math.Sqrt2 / math.SqrtPi
+		cubic  = 0.044715 * linear
+		// Beyond flat the sigmoid is 0 or 1, and c could overflow.
+		flat = 100
+	)
+	for i, x := range gate {
+		c := linear + cubic*min(x*x, flat*flat)
+		dst[i], spare[i] = c*x, up[i]/c
+	}
+	s.SwiGLU(dst, dst, spare)
+}
+
 // Rope rotates each head of row by angles, which is cos, sin, cos, sin and so on.
 func (s *Set) Rope(row, angles []float32, halves bool) {
 	if !halves && s.takes(len(angles)) {

@@ -80,8 +80,9 @@ type Attention struct {
 	dst, src    []float32
 	rows, group int
 	// parts has a result for each head and segment when segments are tasks.
-	parts    []partial
-	segments int
+	// The first of them is number firstSegment.
+	parts                  []partial
+	firstSegment, segments int
 }
 
 // A block is the queries that share one KV head, over rows in one page. They
@@ -95,10 +96,11 @@ type stretch struct{ head, segment int }
 func (a *Attention) Attend(dst, src []float32, rows int, cache *Cache) {
 	a.cache, a.dst, a.src, a.rows = cache, dst, src, rows
 	a.group = len(src) / rows / (cache.Heads * cache.HeadDim)
-	a.segments = (cache.Pos+rows-1)/segment + 1
+	a.firstSegment = cache.firstVisible(cache.Pos) / segment
+	a.segments = (cache.Pos+rows-1)/segment + 1 - a.firstSegment
 	pages := (cache.Pos+rows-1)/positions - cache.Pos/positions + 1
 	switch {
-	case a.Pool.Workers() == 1 || len(src)*(cache.Pos+rows) < shareAbove:
+	case a.Pool.Workers() == 1 || len(src)*(cache.Pos+rows-cache.firstVisible(cache.Pos)) < shareAbove:
 		pool.RunAlone((*byBlock)(a), pages*cache.Heads)
 	case pages > 1 || rows > fewRows || a.segments == 1:
 		a.Pool.Run((*byBlock)(a), pages*cache.Heads)
@@ -120,8 +122,9 @@ func (job *byBlock) Run(worker, task int) {
 	b := block{head: task / pages, row: from - pos, rows: to - from}
 
 	a.gather(w, b)
-	a.attend(w, &w.total, b, 0, stretch{b.head, 1})
-	for s := 1; s*segment < to; s++ {
+	first := a.cache.firstVisible(from) / segment
+	a.attend(w, &w.total, b, first, stretch{b.head, first + 1})
+	for s := first + 1; s*segment < to; s++ {
 		a.attend(w, &w.part, b, s, stretch{b.head, s + 1})
 		w.total.merge(w.Set, &w.part, a.cache.HeadDim)
 	}
@@ -137,7 +140,7 @@ func (job *bySegment) Run(worker, task int) {
 	heads := a.cache.Heads
 	b := block{head: task % heads, rows: a.rows}
 	a.gather(w, b)
-	a.attend(w, &a.parts[task], b, task/heads, stretch{(task + 1) % heads, (task + 1) / heads})
+	a.attend(w, &a.parts[task], b, a.firstSegment+task/heads, stretch{(task + 1) % heads, a.firstSegment + (task+1)/heads})
 }
 
 func (a *Attention) shareSegments() {
@@ -186,9 +189,16 @@ func (a *Attention) scatter(w *Workspace, total *partial, b block) {
 func (a *Attention) attend(w *Workspace, p *partial, b block, s int, next stretch) {
 	dim, queries, tile := a.cache.HeadDim, b.rows*a.group, w.Set.Tile
 	first := a.cache.Pos + b.row
-	// visible is how many of the segment's positions query q may read.
-	visible := func(q int) int { return min(segment, first+q/a.group+1-s*segment) }
-	pages := w.bind(a.cache, stretch{b.head, s}, next, first/positions)
+	// Positions count from the first page that any of the queries reads in s.
+	page := max(s*segment, a.cache.firstVisible(first)) / positions
+	origin, end := page*positions, (s+1)*segment
+	// visible is the positions that query q may read.
+	visible := func(q int) device.Range {
+		pos := first + q/a.group
+		return device.Range{From: min(end, max(origin, a.cache.firstVisible(pos))) - origin, To: min(end, pos+1) - origin}
+	}
+	pages := min(end/positions, first/positions+1) - page
+	w.bind(a.cache, b.head, device.Range{From: page, To: page + pages}, next, first/positions)
 	p.reset(queries, dim)
 	scores := kernel.Grow(&w.scores, tile*segment)
 
@@ -196,51 +206,69 @@ func (a *Attention) attend(w *Workspace, p *partial, b block, s int, next stretc
 		to := min(from+tile, queries)
 		w.Set.Scores(scores, w.queries[from*dim:to*dim], &w.keys, pages, &w.spare)
 		for q := from; q < to; q++ {
-			row := scores[(q-from)*segment:][:pages*positions]
-			for i := visible(q); i < len(row); i++ {
-				row[i] = float32(math.Inf(-1))
-			}
-			p.peak[q], p.sum[q] = w.Set.Softmax(row)
+			p.peak[q], p.sum[q] = softmax(w.Set, scores[(q-from)*segment:][:pages*positions], visible(q))
 		}
-		// A weight of 0 does not hide a NaN, so a query stops at its own
-		// position, and those of later rows go on without it.
-		for q, done := from, 0; q < to && done < visible(q); q += a.group - q%a.group {
-			w.Set.Mix(p.out[q*dim:to*dim], scores[(q-from)*segment:], &w.values, done, visible(q), &w.spare)
-			done = visible(q)
+		// A weight of 0 does not hide a NaN, so each query reads only its own
+		// positions. Those of a row start alone, until those of the tile's last
+		// row join them, and those of later rows go on without them.
+		done := visible(to - 1).From
+		for q := from; q < to && visible(q).From < done; q += a.group - q%a.group {
+			own := visible(q)
+			w.Set.Mix(p.out[q*dim:min(to, q+a.group-q%a.group)*dim], scores[(q-from)*segment:], &w.values, own.From, min(own.To, done), &w.spare)
+		}
+		for q := from; q < to; q += a.group - q%a.group {
+			if last := visible(q).To; done < last {
+				w.Set.Mix(p.out[q*dim:to*dim], scores[(q-from)*segment:], &w.values, done, last, &w.spare)
+				done = last
+			}
 		}
 	}
 }
 
-// bind points w.keys and w.values at the part of a stretch up to page own, which
-// has the queries. It returns the number of pages.
-func (w *Workspace) bind(c *Cache, this, next stretch, own int) int {
-	const most = segment / positions
-	dim, first := c.HeadDim, this.segment*most
-	n := min(most, own+1-first)
+// softmax turns the visible part of a row of scores into weights. It takes whole
+// pages from the first that is visible, whatever other queries need.
+func softmax(set *kernel.Set, row []float32, visible device.Range) (peak, sum float32) {
+	hidden := float32(math.Inf(-1))
+	if visible.Len() == 0 {
+		return hidden, 0
+	}
+	start := visible.From / positions * positions
+	for i := start; i < visible.From; i++ {
+		row[i] = hidden
+	}
+	for i := visible.To; i < len(row); i++ {
+		row[i] = hidden
+	}
+	return set.Softmax(row[start:])
+}
+
+// bind points w.keys and w.values at some pages of one head. Page own has the
+// queries.
+func (w *Workspace) bind(c *Cache, head int, pages device.Range, next stretch, own int) {
+	dim, n := c.HeadDim, pages.Len()
 	order := w.order[:2*n+kernel.PagesAhead]
 	size, keyScales, valueScales := headSizes(c.Mode, dim)
 	headSize := 2*size + keyScales + valueScales
-	for i, page := range c.Pages[first : first+n] {
-		keys, values := page[this.head*headSize:], page[this.head*headSize+size:]
+	for i, page := range c.Pages[pages.From-c.First : pages.To-c.First] {
+		keys, values := page[head*headSize:], page[head*headSize+size:]
 		if keyScales > 0 {
 			lanes := kernel.Grow(&w.expanded, 2*n*positions*dim)[2*i*positions*dim:][:2*positions*dim]
-			w.expand(lanes[:positions*dim], lanes[positions*dim:], c, this.head, first+i, own)
+			w.expand(lanes[:positions*dim], lanes[positions*dim:], c, head, pages.From+i, own)
 			keys, values = kernel.As[byte](lanes), kernel.As[byte](lanes[positions*dim:])
 		}
 		order[i], order[n+i] = &keys[0], &values[0]
 	}
 	for i := range kernel.PagesAhead {
-		order[2*n+i] = &c.Pages[min(next.segment*most+i, own)][next.head*headSize]
+		order[2*n+i] = &c.Pages[max(0, min(next.segment*segment/positions+i, own)-c.First)][next.head*headSize]
 	}
 	w.keys = kernel.Pages{Start: order, Dim: dim, Half: c.Mode == device.KVF16}
 	w.values = w.keys
 	w.values.Start = order[n:]
-	return n
 }
 
 // expand converts one head of a quantised page to f32.
 func (w *Workspace) expand(keys, values []float32, c *Cache, index, page, own int) {
-	h := headOf(c.Pages[page], c.Mode, c.HeadDim, index)
+	h := headOf(c.Pages[page-c.First], c.Mode, c.HeadDim, index)
 	switch {
 	case c.Mode == device.KVInt8:
 		w.Set.ExpandKeys(keys, h.keys, kernel.As[float32](h.keyScales))

@@ -22,9 +22,20 @@ type Cache struct {
 	device.KVLayout
 	// Pos is the position of the op's first row.
 	Pos int
-	// Pages starts at the first page that the op binds, and Open at the page
-	// of Pos.
+	// Sliding is [device.Op.Sliding].
+	Sliding int
+	// Pages starts at page First, the first that the op binds, and Open at the
+	// page of Pos.
+	First       int
 	Pages, Open [][]byte
+}
+
+// firstVisible is the first position that a query at pos attends to.
+func (c *Cache) firstVisible(pos int) int {
+	if c.Sliding == 0 {
+		return 0
+	}
+	return max(0, pos+1-c.Sliding)
 }
 
 // A head is one head's part of a page.

@@ -84,15 +84,8 @@ func (m *Multiplier) Multiply(src []float32, rows int, t device.Type, products [
 
 // plan chooses the kernel and the cuts, for that many rows of weights in all.
 func (m *Multiplier) plan(outputs, workers int) {
-	switch {
-	case m.products[0].Packed != nil:
-		m.format, _ = kernel.FormatOf(m.typ)
-		m.unit, m.height = m.Set.PanelRows, m.Set.PanelHeight
-	case m.Set.HasDots(m.typ, m.cols):
-		m.unit, m.height = kernel.DotRows, m.Set.DotHeight
-	default:
-		m.unit, m.height = 0, 4
-	}
+	m.format, _ = kernel.FormatOf(m.typ)
+	m.unit, m.height = kernelFor(m.Set, &m.products[0], m.typ, m.cols)
 	m.tiles = ceilDiv(m.rows, m.height)
 	m.bands = ceilDiv(m.tiles, bandTiles)
 
@@ -110,6 +103,18 @@ func (m *Multiplier) plan(outputs, workers int) {
 	}
 	if m.spares == nil {
 		m.spares = make([][]float32, m.Pool.Workers())
+	}
+}
+
+// kernelFor is the unit and the height of the kernel that suits a product.
+func kernelFor(set *kernel.Set, p *Product, t device.Type, cols int) (unit, height int) {
+	switch {
+	case p.Packed != nil:
+		return set.PanelRows, set.PanelHeight
+	case set.HasDots(t, cols):
+		return kernel.DotRows, set.DotHeight
+	default:
+		return 0, 4
 	}
 }
 

@@ -11,10 +11,11 @@ import (
 const packerBytes = 128 << 10
 
 // PackedSize is the size in bytes of a matrix's whole panels, or 0 if the set has
-// no use for a packed form of it.
-func PackedSize(set *kernel.Set, shape device.Shape) int {
+// no use for a packed form of it. A stack of matrices is packed only if each is
+// whole panels.
+func PackedSize(set *kernel.Set, shape device.Shape, stack int) int {
 	format, quantised := kernel.FormatOf(shape.Type)
-	if !quantised || set.PanelRows == 0 {
+	if !quantised || set.PanelRows == 0 || stack > 0 && shape.Rows/stack%set.PanelRows != 0 {
 		return 0
 	}
 	return shape.Rows / set.PanelRows * set.PanelSize(format, shape.Cols)
