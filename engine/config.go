@@ -33,6 +33,11 @@ type Config struct {
 	// Chain is the most tokens in one command buffer of the chain path, up to
 	// 64. The default is 8.
 	Chain int
+	// ExpertSlots is the most experts of each layer to keep on the device. The
+	// others are streamed from the file, and the tokens are the same. The default
+	// is as many as fit three quarters of the device's budget, with the other
+	// weights. A model that has no experts ignores it.
+	ExpertSlots int
 	// Timeout is the deadline of a command buffer. The default is 30 seconds.
 	Timeout time.Duration
 
@@ -61,6 +66,8 @@ func (c *Config) complete(info Info) error {
 		return errorf(ErrInvalid, "a prefill chunk of %d tokens is not positive", c.Chunk)
 	case c.Chain < 1 || c.Chain > maxChain:
 		return errorf(ErrInvalid, "a chain of %d tokens is outside 1 to %d", c.Chain, maxChain)
+	case c.ExpertSlots < 0:
+		return errorf(ErrInvalid, "a count of %d expert slots is negative", c.ExpertSlots)
 	case c.Timeout < 0:
 		return errorf(ErrInvalid, "a timeout of %v is negative", c.Timeout)
 	}
@@ -68,7 +75,7 @@ func (c *Config) complete(info Info) error {
 }
 
 func (c *Config) forPasses() pass.Config {
-	config := pass.Config{KV: c.KV, RopeSegment: c.Window, Chunk: c.Chunk, Timeout: c.Timeout}
+	config := pass.Config{KV: c.KV, RopeSegment: c.Window, Chunk: c.Chunk, ExpertSlots: c.ExpertSlots, Timeout: c.Timeout}
 	if c.DebugLogits {
 		config.Debug = c.Logger
 	}

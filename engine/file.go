@@ -15,8 +15,8 @@ import (
 // yet. It is safe for concurrent use, and may be loaded any number of times.
 type File model.File
 
-// Open parses the model that name stands for: "builtin", or anything that
-// [Locate] finds. Progress of a download goes to progress, which may be nil.
+// Open parses the model that name stands for: "builtin", "builtin-moe",
+// "builtin-sliding", or anything that [Locate] finds. Progress of a download goes to progress, which may be nil.
 func Open(ctx context.Context, name string, progress io.Writer) (*File, error) {
 	source, err := openGGUF(ctx, name, progress)
 	if err != nil {
@@ -31,8 +31,8 @@ func Open(ctx context.Context, name string, progress io.Writer) (*File, error) {
 }
 
 func openGGUF(ctx context.Context, name string, progress io.Writer) (*gguf.File, error) {
-	if name == "builtin" {
-		return gguf.Parse(builtin.GGUF())
+	if data := builtin.Named(name); data != nil {
+		return gguf.Parse(data)
 	}
 	path, err := Locate(ctx, name, progress)
 	if err != nil {
@@ -58,6 +58,10 @@ type Info struct {
 	Vocabulary int
 	// Window is the default window: 4096, or the trained window if smaller.
 	Window int
+	// Experts is how many a layer has, or 0 if the model is no mixture.
+	Experts int
+	// Sliding is the positions that a sliding layer attends to, or 0 if none slides.
+	Sliding int
 }
 
 // Info describes the model.
@@ -65,15 +69,18 @@ func (f *File) Info() Info {
 	spec := f.parsed().Spec()
 	return Info{
 		Name:         f.parsed().Name(),
-		Architecture: spec.Architecture,
+		Architecture: spec.Name,
 		Layers:       spec.Layers,
 		Width:        spec.Width,
 		Vocabulary:   spec.Vocabulary,
 		Window:       min(4096, spec.TrainedWindow),
+		Experts:      spec.Experts,
+		Sliding:      spec.Sliding,
 	}
 }
 
-// KVSize is the KV memory that one position takes in a mode, in bytes.
+// KVSize is the KV memory that one position takes in a mode, in bytes. Sliding
+// layers give their part back once it has left their window.
 func (f *File) KVSize(mode device.KVMode) float64 {
 	spec := f.parsed().Spec()
 	return float64(spec.Layers*spec.KVLayout(mode).PageSize()) / device.PagePositions

@@ -32,6 +32,14 @@ func builtinFile(t testing.TB) *engine.File {
 	return file
 }
 
+// namedFile opens another of the built-in models.
+func namedFile(t testing.TB, name string) *engine.File {
+	t.Helper()
+	file, err := engine.Open(t.Context(), name, nil)
+	check(t, err)
+	return file
+}
+
 func realFile(t testing.TB) *engine.File {
 	t.Helper()
 	full(t, "needs SmolLM2")

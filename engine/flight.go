@@ -30,6 +30,7 @@ func (s *Session) admit(why pass.Purpose, tokens []int32) (pass.Reservation, []i
 		return room, nil, err
 	}
 	s.begin()
+	s.promptEnd = len(s.tokens) + len(tokens)
 	s.tokens = append(s.tokens, tokens[:adopted]...)
 	return room, tokens[adopted:], nil
 }

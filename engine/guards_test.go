@@ -233,3 +233,12 @@ func TestAFailedLoadGivesNoModelAndKeepsNoMemory(t *testing.T) {
 		check(t, dev.Close())
 	}
 }
+
+func TestLoadRefusesLogitsThatAreAllTheSame(t *testing.T) {
+	inner, err := cpu.New(cpu.Options{Threads: 1})
+	check(t, err)
+	dev := faultinject.Wrap(inner, faultinject.Options{}, faultinject.MustParse("poison target=weights value=0 phase=load"))
+	defer dev.Close()
+	_, err = engine.Load(t.Context(), builtinFile(t), dev, engine.Config{})
+	wantError(t, err, engine.ErrNonfinite)
+}

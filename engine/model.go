@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -30,20 +31,36 @@ func Load(ctx context.Context, file *File, dev device.Device, config Config) (*M
 	if err := config.complete(file.Info()); err != nil {
 		return nil, err
 	}
+	config.ExpertSlots = cmp.Or(config.ExpertSlots, file.parsed().SlotsWithin(dev.Info().Memory))
 	m := &Model{file: file, info: file.Info(), config: config, sessions: map[*Session]struct{}{}}
 	why := m.purpose(ctx, device.PhaseLoad, 0)
 	var err error
 	if m.loaded, err = pass.Load(file.parsed(), dev, config.forPasses(), why); err != nil {
 		return nil, classify(fmt.Errorf("load: %w", err))
 	}
-	warmUp := m.newSession(0, 1)
-	_, err = warmUp.append(ctx, why, input{ids: []int32{0}})
-	warmUp.Close()
-	if err != nil {
+	if err := m.warmUp(ctx, why); err != nil {
 		m.Close()
 		return nil, err
 	}
 	return m, nil
+}
+
+func (m *Model) warmUp(ctx context.Context, why pass.Purpose) error {
+	s := m.newSession(0, 1)
+	defer s.Close()
+	picks, err := s.append(ctx, why, input{ids: []int32{m.file.parsed().PlainToken()}})
+	if err != nil {
+		return err
+	}
+	// Weights that are zeros give a row that passes the funnel, and ties to token 0.
+	row, err := picks.Logits(0)
+	if err == nil && slices.Min(row) == slices.Max(row) {
+		err = picks.Refuse(0, "every logit is the same, so the weights are damaged or the head did not run")
+	}
+	if err != nil {
+		return classify(err)
+	}
+	return nil
 }
 
 // File is the file that the model was loaded from.

@@ -23,6 +23,7 @@ import (
 // reference is one greedy run of transformers.
 type reference struct {
 	Name     string
+	Portable bool // llama.cpp follows all of its settings.
 	Model    checkpointtest.Model
 	Text     string
 	Messages []engine.Message
@@ -33,6 +34,10 @@ type reference struct {
 
 func randomReferences(t *testing.T) []reference {
 	return checkpointtest.Records[reference](t, "testdata/reference/random.jsonl")
+}
+
+func portableReferences(t *testing.T) []reference {
+	return slices.DeleteFunc(randomReferences(t), func(r reference) bool { return !r.Portable })
 }
 
 var f32KV = engine.Config{KV: device.KVF32}
@@ -162,18 +167,36 @@ func TestRealModelGivesTheTokensOfTransformers(t *testing.T) {
 	}
 }
 
+func TestRealMixtureGivesTheTokensOfTransformers(t *testing.T) {
+	checkpointtest.NeedFull(t)
+	if raceEnabled {
+		t.Skip("takes minutes under the race detector")
+	}
+	file, err := engine.Open(t.Context(), checkpointtest.RealMixture, nil)
+	check(t, err)
+	t.Cleanup(func() { file.Close() })
+	for _, slots := range []int{32, 8} {
+		model := load(t, file, rig{Config: engine.Config{KV: device.KVF32, ExpertSlots: slots}, cpu: cpu.Options{Threads: 2}})
+		for _, r := range checkpointtest.Records[reference](t, "testdata/reference/granite.jsonl") {
+			r.hold(t, model)
+		}
+	}
+}
+
 func TestEachArchitectureGivesTheLogitsOfTransformers(t *testing.T) {
 	for _, r := range randomReferences(t) {
 		t.Run(r.Name, func(t *testing.T) {
 			model := loadWithF32KV(t, convertTo(t, r.Model.Write(t), ""))
 			wantLogits(t, r.hold(t, model), r.Logits, 1e-4)
+			other := engine.Config{KV: device.KVF32, Path: device.PathComposed, Chunk: 7, ExpertSlots: 1}
+			wantLogits(t, r.hold(t, load(t, model.File(), rig{Config: other})), r.Logits, 1e-4)
 		})
 	}
 }
 
 // The engine and the converter could agree on a wrong layout. llama.cpp could not.
 func TestLlamaCppReadsConvertedModelsAsTheEngineDoes(t *testing.T) {
-	for _, r := range randomReferences(t) {
+	for _, r := range portableReferences(t) {
 		t.Run(r.Name, func(t *testing.T) {
 			checkpointtest.NeedFull(t)
 			wantAsInLlamaCpp(t, convertTo(t, r.Model.Write(t), "f32"), r.Text)
@@ -193,7 +216,7 @@ func TestWhatLlamaQuantizeWritesLoads(t *testing.T) {
 	bounds := map[string]float64{
 		"Q8_0": 0.05, "Q6_K": 0.15, "Q5_K_M": 0.3, "Q5_1": 0.3, "Q5_0": 0.3, "Q4_K_M": 0.55, "Q4_1": 0.55, "Q4_0": 0.55,
 	}
-	for _, r := range randomReferences(t) {
+	for _, r := range portableReferences(t) {
 		exact := convertTo(t, r.Model.Write(t), "f32")
 		for typ, bound := range bounds {
 			t.Run(r.Name+"/"+typ, func(t *testing.T) {

@@ -39,6 +39,9 @@ type contents struct {
 	// is shared, so that the session can always go back to it.
 	mark int
 	pin  []int32
+	// promptEnd is the length after the latest prompt. Sliding layers keep their
+	// window there too, for the next request that starts with it.
+	promptEnd int
 	// private means that an isolated request has run since the last Reset.
 	private bool
 }
@@ -172,7 +175,11 @@ func (s *Session) advanceMark() {
 	}
 }
 
-func (s *Session) seal() { s.memory.Table.Seal(len(s.tokens), s.mark, len(s.pin)) }
+// seal gives up what only a length that the session cannot go back to would need.
+func (s *Session) seal() {
+	s.memory.Table.Seal(len(s.tokens), s.mark, len(s.pin))
+	s.memory.Table.Slide(len(s.tokens), s.mark, len(s.pin), s.promptEnd)
+}
 
 // truncate goes back to a length of n, which is 0, the pin or at least the mark.
 func (s *Session) truncate(n int) {

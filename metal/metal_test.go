@@ -166,6 +166,32 @@ func TestEveryPathGivesTheTokensOfTheCPU(t *testing.T) {
 	}
 }
 
+func TestMixturesAndSlidingWindowsGiveTheTokensOfTheCPU(t *testing.T) {
+	open := opener(t)
+	paths := []device.Path{device.PathChain}
+	if full() {
+		paths = device.Paths()
+	}
+	for _, c := range []struct {
+		name          string
+		slots, prompt int
+	}{{"builtin-moe", 16, 8}, {"builtin-moe", 3, 8}, {"builtin-sliding", 0, 68}} {
+		file := must(engine.Open(t.Context(), c.name, nil))(t)
+		load := func(d device.Device) *engine.Model {
+			model := must(engine.Load(t.Context(), file, d, engine.Config{ExpertSlots: c.slots}))(t)
+			t.Cleanup(model.Close)
+			return model
+		}
+		request := engine.Request{Prompt: must(file.Filler(c.prompt))(t), MaxTokens: 4}
+		want, model := must(generate(t, load(opened(t, scalar)), request))(t), load(opened(t, open))
+		for _, request.Path = range paths {
+			if got := must(generate(t, model, request))(t); !slices.Equal(got, want) {
+				t.Errorf("%s with %d slots: path %s gave %v, and the CPU %v", c.name, c.slots, request.Path, got, want)
+			}
+		}
+	}
+}
+
 func TestLogitsHaveTheSameBitsInAnyChunks(t *testing.T) {
 	open := opener(t)
 	// Kivi has the most to get wrong. From the fifth page on, a SIMD group takes a second one.

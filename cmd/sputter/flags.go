@@ -21,7 +21,7 @@ import (
 // which means its default, so that it overrides no scenario file.
 
 type modelFlags struct {
-	Model string `short:"m" placeholder:"MODEL" help:"builtin (the default), FILE.gguf, a safetensors folder, hf:OWNER/NAME or hf:OWNER/NAME/FILE.gguf."`
+	Model string `short:"m" placeholder:"MODEL" help:"builtin (the default), builtin-moe, builtin-sliding, FILE.gguf, a safetensors folder, hf:OWNER/NAME or hf:OWNER/NAME/FILE.gguf."`
 }
 
 func (f modelFlags) name() string {
@@ -68,8 +68,9 @@ func (f deviceFlags) openDevice(c *console) (device.Device, error) {
 }
 
 type engineFlags struct {
-	Path device.Path   `placeholder:"PATH" help:"The decode path: auto, step, chain, composed, split, batch, verify or pipelined (default: step in scenarios, else auto)."`
-	KV   device.KVMode `placeholder:"MODE" help:"KV precision: f32, f16 (the default), int8 or kivi."`
+	Path        device.Path   `placeholder:"PATH" help:"The decode path: auto, step, chain, composed, split, batch, verify or pipelined (default: step in scenarios, else auto)."`
+	KV          device.KVMode `placeholder:"MODE" help:"KV precision: f32, f16 (the default), int8 or kivi."`
+	ExpertSlots count         `placeholder:"N" help:"Keep at most N experts of each layer on the device, and stream the rest (default: as many as fit --memory)."`
 	passFlags
 }
 
@@ -89,7 +90,7 @@ func (f passFlags) debugLogits() bool {
 // config leaves out Ctx, which is a session's: a model always loads at its default.
 func (f engineFlags) config(c *console) engine.Config {
 	return engine.Config{
-		Path: f.Path, KV: f.KV, Chunk: int(f.Chunk), Timeout: time.Duration(f.GPUTimeout),
+		Path: f.Path, KV: f.KV, Chunk: int(f.Chunk), ExpertSlots: int(f.ExpertSlots), Timeout: time.Duration(f.GPUTimeout),
 		Logger: c.logger, DebugLogits: f.debugLogits(),
 	}
 }

@@ -17,12 +17,13 @@ import (
 
 type ladderCommand struct {
 	modelFlags
-	Path      []device.Path   `default:"auto" placeholder:"PATH" help:"Decode paths, joined by commas (default: auto)."`
-	KV        []device.KVMode `default:"f16" placeholder:"MODE" help:"KV modes, joined by commas (default: f16)."`
-	From      count           `default:"256" placeholder:"N" help:"The first prompt length to try (default: 256)."`
-	Max       count           `default:"16384" aliases:"prompt-tokens" placeholder:"N" help:"The longest prompt to try (default: 16384)."`
-	MaxTokens count           `short:"n" default:"32" placeholder:"N" help:"Tokens to generate at each length (default: 32)."`
-	Seed      uint64          `placeholder:"N" help:"The seed of faults with p."`
+	Path        []device.Path   `default:"auto" placeholder:"PATH" help:"Decode paths, joined by commas (default: auto)."`
+	KV          []device.KVMode `default:"f16" placeholder:"MODE" help:"KV modes, joined by commas (default: f16)."`
+	ExpertSlots []count         `placeholder:"N" help:"For a mixture, how many experts of each layer to keep on the device, joined by commas."`
+	From        count           `default:"256" placeholder:"N" help:"The first prompt length to try (default: 256)."`
+	Max         count           `default:"16384" aliases:"prompt-tokens" placeholder:"N" help:"The longest prompt to try (default: 16384)."`
+	MaxTokens   count           `short:"n" default:"32" placeholder:"N" help:"Tokens to generate at each length (default: 32)."`
+	Seed        uint64          `placeholder:"N" help:"The seed of faults with p."`
 	// IgnoreEOS is always on, and accepted so that scripts can pass it everywhere.
 	IgnoreEOS bool `hidden:""`
 	passFlags
@@ -33,25 +34,27 @@ type ladderCommand struct {
 }
 
 func (*ladderCommand) Help() string {
-	return `Each pair of a path and a KV mode is a configuration. The prompt doubles until it fails, and is then bisected. Without --ctx, the window is as large as each length needs. Finding a failure is the job, so it is exit status 0.
+	return `Each path, KV mode and number of slots is a configuration. The prompt doubles until it fails, and is then bisected. Without --ctx, the window is as large as each length needs. Finding a failure is the job, so it is exit status 0.
 
 Examples:
 
 	sputter ladder --fault "memory limit=3MiB" --path step,split --kv f32,kivi
 	sputter ladder --fault "memory limit=6GiB" -- ./engine -p {prompt}
+	sputter ladder -m builtin-moe --expert-slots 12,8,2 --fault "memory limit=2560KiB"
 	sputter ladder -m model.gguf --memory 256MiB --kv f16,int8 --json`
 }
 
 // ladderRow is one configuration's result. A length of 0 means that there is none.
 type ladderRow struct {
 	// Program is set in place of Path and KV.
-	Program    string        `json:"program,omitempty"`
-	Path       device.Path   `json:"path,omitempty"`
-	KV         device.KVMode `json:"kv,omitempty"`
-	LastPasses int           `json:"last_pass"`
-	FirstFails int           `json:"first_fail,omitempty"`
-	Phase      device.Phase  `json:"phase,omitempty"`
-	Error      *errorJSON    `json:"error,omitempty"`
+	Program     string        `json:"program,omitempty"`
+	Path        device.Path   `json:"path,omitempty"`
+	KV          device.KVMode `json:"kv,omitempty"`
+	ExpertSlots int           `json:"expert_slots,omitempty"`
+	LastPasses  int           `json:"last_pass"`
+	FirstFails  int           `json:"first_fail,omitempty"`
+	Phase       device.Phase  `json:"phase,omitempty"`
+	Error       *errorJSON    `json:"error,omitempty"`
 }
 
 func (l *ladderCommand) Run(c *console) error {
@@ -81,30 +84,43 @@ func (l *ladderCommand) Run(c *console) error {
 		return err
 	}
 	defer file.Close()
-	for _, path := range l.Path {
-		for _, mode := range l.KV {
-			if err := show(l.climb(c, file, path, mode)); err != nil {
-				return err
-			}
+	for _, row := range l.configurations() {
+		if err := show(l.climb(c, file, row)); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (l *ladderCommand) climb(c *console, file *engine.File, path device.Path, mode device.KVMode) (ladderRow, error) {
+// configurations is the rows of the table, with no results yet.
+func (l *ladderCommand) configurations() (rows []ladderRow) {
+	if len(l.ExpertSlots) == 0 {
+		l.ExpertSlots = []count{0}
+	}
+	for _, path := range l.Path {
+		for _, mode := range l.KV {
+			for _, slots := range l.ExpertSlots {
+				rows = append(rows, ladderRow{Path: path, KV: mode, ExpertSlots: int(slots)})
+			}
+		}
+	}
+	return rows
+}
+
+func (l *ladderCommand) climb(c *console, file *engine.File, row ladderRow) (ladderRow, error) {
 	rung := &ladder.Rung{
 		File:       file,
 		OpenDevice: func() (device.Device, error) { return l.openDevice(c) },
 		Faults:     l.Fault,
 		Seed:       l.Seed,
-		Config:     engineFlags{path, mode, l.passFlags}.config(c),
+		Config:     engineFlags{row.Path, row.KV, count(row.ExpertSlots), l.passFlags}.config(c),
 		Window:     int(l.Ctx),
 		Tokens:     int(l.MaxTokens),
 	}
 	if !l.debugLogits() {
 		rung.Config.Logger = nil // the table gives the path
 	}
-	bar := c.progress(fmt.Sprintf("path=%s kv=%s", path, mode), int(l.Max))
+	bar := c.progress(row.configuration(), int(l.Max))
 	result, err := ladder.Climb(int(l.From), int(l.Max), func(length int) (*ladder.Failure, error) {
 		_ = bar.Set(length - 1)
 		return rung.Try(c.ctx, length)
@@ -112,10 +128,10 @@ func (l *ladderCommand) climb(c *console, file *engine.File, path device.Path, m
 	_ = bar.Finish()
 	for _, fault := range l.Fault {
 		if err == nil && !rung.Fired(fault) {
-			c.logger.Warn("the fault never fired", "fault", fault, "path", path, "kv", mode)
+			c.logger.Warn("the fault never fired", "fault", fault, "path", row.Path, "kv", row.KV)
 		}
 	}
-	row := ladderRow{Path: path, KV: mode, LastPasses: result.Passes, FirstFails: result.Fails}
+	row.LastPasses, row.FirstFails = result.Passes, result.Fails
 	if result.Failure != nil {
 		row.Phase, row.Error = result.Failure.Phase, describe(result.Failure.Err)
 	}
@@ -137,7 +153,7 @@ func (l *ladderCommand) climbProgram(c *console) (ladderRow, error) {
 	s.Faults = l.Fault
 	flags := scenarioFlags{
 		modelFlags: l.modelFlags, MaxTokens: l.MaxTokens, Seed: &l.Seed,
-		engineFlags: engineFlags{l.Path[0], l.KV[0], l.passFlags}, deviceFlags: l.deviceFlags,
+		engineFlags: engineFlags{Path: l.Path[0], KV: l.KV[0], passFlags: l.passFlags}, deviceFlags: l.deviceFlags,
 	}
 	if err := flags.override(s); err != nil {
 		return ladderRow{}, err
@@ -177,6 +193,16 @@ func (r ladderRow) String() string {
 	} else if r.Error != nil {
 		failure = fmt.Sprintf("%d\t%s\t%s", r.FirstFails, r.Phase, r.Error.Code)
 	}
-	name := cmp.Or(printable.Line(r.Program), fmt.Sprintf("path=%s kv=%s", r.Path, r.KV))
-	return fmt.Sprintf("%s\t%s\t%s", name, passes, failure)
+	return r.configuration() + "\t" + passes + "\t" + failure
+}
+
+func (r ladderRow) configuration() string {
+	if r.Program != "" {
+		return printable.Line(r.Program)
+	}
+	text := fmt.Sprintf("path=%s kv=%s", r.Path, r.KV)
+	if r.ExpertSlots > 0 {
+		text += fmt.Sprintf(" slots=%d", r.ExpertSlots)
+	}
+	return text
 }

@@ -23,7 +23,8 @@ type pass struct {
 	after *pass
 	slot  int
 
-	cb device.CommandBuffer
+	// open is the command buffer being encoded, and cb the last one committed.
+	open, cb device.CommandBuffer
 }
 
 func (s *Session) newPass(phase device.Phase, ids []int32) *pass {
@@ -63,15 +64,8 @@ func (p *pass) commit() error {
 	if err := p.writeInput(); err != nil {
 		return err
 	}
-	layers := m.file.Spec().Layers
-	each := layers
-	if p.label.Path == device.PathSplit {
-		each = 1
-	}
-	for from := 0; from < layers; from += each {
-		if err := p.submit(device.Range{From: from, To: from + each}); err != nil {
-			return err
-		}
+	if err := p.encode(); err != nil {
+		return err
 	}
 	for i, s := range p.sessions {
 		s.tokens = append(s.tokens, p.ids[i*rows:][:rows]...)
@@ -81,18 +75,23 @@ func (p *pass) commit() error {
 
 func (p *pass) writeInput() error {
 	host := p.sessions[0]
-	spec, logits := host.model.file.Spec(), p.logitsView()
-	if err := p.fit(&host.scratch, device.RoleScratch, spec.ScratchSize(len(p.ids))); err != nil {
+	weights, logits := host.model.weights, p.logitsView()
+	if err := p.fit(&host.scratch, device.RoleScratch, weights.ScratchSize(len(p.ids))); err != nil {
 		return err
 	}
 	if err := p.fit(&host.result, device.RoleResult, logits.Offset+logits.Size()); err != nil {
 		return err
 	}
+	if size := weights.RoutingSize(len(p.ids)); size > 0 {
+		if err := p.fit(&host.forward.Routing.Buffer, device.RoleResult, size); err != nil {
+			return err
+		}
+	}
 	switch {
 	case p.after != nil:
 		return nil
 	case len(p.vectors) > 0:
-		return host.scratch.Write(spec.Activations(host.scratch, len(p.ids)).Hidden.Offset, model.Bytes(p.vectors))
+		return host.scratch.Write(weights.Activations(host.scratch, len(p.ids)).Hidden.Offset, model.Bytes(p.vectors))
 	default:
 		return host.result.Write(p.idsView().Offset, model.Bytes(p.ids))
 	}
@@ -116,64 +115,121 @@ func (p *pass) fit(buffer *device.Buffer, role device.Role, size int) error {
 	return nil
 }
 
-// submit commits a command buffer for some layers. The queue is in order, so it
-// lets go of the one before without a look.
-func (p *pass) submit(layers device.Range) error {
+// encode commits the command buffers of the pass.
+func (p *pass) encode() error {
 	host := p.sessions[0]
-	cb, err := host.model.device.NewCommandBuffer(p.label)
-	if err != nil {
-		return err
+	if host.model.weights.Slots != nil {
+		host.model.streaming.Lock()
+		defer host.model.streaming.Unlock()
 	}
-	unwanted := cb
 	defer func() {
-		if unwanted != nil {
-			unwanted.Release()
+		if p.open != nil {
+			p.open.Release()
+			p.open = nil
 		}
 	}()
-	f, all := &host.forward, host.model.file.Spec().Activations(host.scratch, len(p.ids))
-	f.Begin(cb)
+	if err := p.begin(); err != nil {
+		return err
+	}
+	f, all := &host.forward, host.model.weights.Activations(host.scratch, len(p.ids))
 	f.Weights, f.Activations, f.Outputs = host.model.weights, all, p.outputs()
 	ids := p.idsView()
 	if p.after != nil {
 		ids = p.after.picksView()
 	}
-	if p.label.Path == device.PathChain && p.label.Phase == device.PhaseDecode {
-		for row := range p.ids {
-			f.Sequences[0].Pos, f.Sequences[0].Rows = p.label.Spans[0].Pos+row, 1
-			f.FirstRow, f.Activations, f.Outputs = row, all.Slice(row, 1), 1
-			p.encode(layers, ids.Slice(0, 1), row)
-			ids = p.picksView().Slice(row, 1)
+	if p.label.Path != device.PathChain || p.label.Phase != device.PhaseDecode {
+		if err := p.encodeRows(ids, 0); err != nil {
+			return err
 		}
-	} else {
-		p.encode(layers, ids, 0)
+		return p.submit()
 	}
-	if err := f.Err(); err != nil {
-		return err
+	for row := range p.ids {
+		f.Sequences[0].Pos, f.Sequences[0].Rows = p.label.Spans[0].Pos+row, 1
+		f.FirstRow, f.Activations, f.Outputs = row, all.Slice(row, 1), 1
+		if err := p.encodeRows(ids.Slice(0, 1), row); err != nil {
+			return err
+		}
+		ids = p.picksView().Slice(row, 1)
 	}
-	cb.Commit()
-	p.cb, unwanted = cb, p.cb
-	return nil
+	return p.submit()
 }
 
-// encode encodes some layers, with the lookup of ids before the first, and after
-// the last the outputs from the one given.
-func (p *pass) encode(layers device.Range, ids device.View, output int) {
+// encodeRows encodes the lookup of ids, the layers, and the outputs from the one given.
+func (p *pass) encodeRows(ids device.View, output int) error {
 	host := p.sessions[0]
 	f := &host.forward
-	if layers.From == 0 && len(p.vectors) == 0 {
+	if len(p.vectors) == 0 {
 		f.Embed(ids)
 	}
-	for layer := layers.From; layer < layers.To; layer++ {
-		f.Layer(layer)
-	}
-	if layers.To < host.model.file.Spec().Layers {
-		return
+	for layer := range host.model.file.Spec().Layers {
+		if layer > 0 && p.label.Path == device.PathSplit {
+			if err := p.cut(); err != nil {
+				return err
+			}
+		}
+		if !f.Layer(layer) {
+			if err := p.stream(layer); err != nil {
+				return err
+			}
+		}
 	}
 	logits := p.logitsView().Slice(output, f.Outputs)
 	f.Head(logits)
 	if p.label.Path != device.PathComposed {
 		f.Dispatch(ids.Rows-f.Outputs, device.Op{Kind: device.Argmax, Dst: p.picksView().Slice(output, f.Outputs), Src: logits})
 	}
+	return nil
+}
+
+// stream fetches whatever experts the router's output names, and takes a slot to
+// hold its expert as soon as the copy is encoded.
+func (p *pass) stream(layer int) error {
+	f := &p.sessions[0].forward
+	if err := p.cut(); err != nil {
+		return err
+	}
+	p.wait()
+	if err := f.Routing.ReadChoices(); err != nil {
+		return err
+	}
+	f.Resume(layer, 0)
+	f.Weights.Slots.Confirm(f.Routing.Copies)
+	return nil
+}
+
+func (p *pass) begin() (err error) {
+	host := p.sessions[0]
+	if p.open, err = host.model.device.NewCommandBuffer(p.label); err != nil {
+		return err
+	}
+	host.forward.Begin(p.open)
+	return nil
+}
+
+// submit commits the open command buffer. The queue is in order, so it lets go
+// of the one before without a look.
+func (p *pass) submit() error {
+	if err := p.sessions[0].forward.Err(); err != nil {
+		return err
+	}
+	p.open.Commit()
+	if p.cb != nil {
+		p.cb.Release()
+	}
+	p.cb, p.open = p.open, nil
+	return nil
+}
+
+// cut goes on in a new command buffer.
+func (p *pass) cut() error {
+	f := &p.sessions[0].forward
+	row := f.FirstRow
+	err := p.submit()
+	if err == nil {
+		err = p.begin()
+	}
+	f.FirstRow = row
+	return err
 }
 
 // picks is the greedy pick of each output.

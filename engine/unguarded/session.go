@@ -72,6 +72,7 @@ func (s *Session) Close() {
 	s.truncate(0)
 	release(&s.scratch)
 	release(&s.result)
+	release(&s.forward.Routing.Buffer)
 }
 
 // Prefill appends tokens, and returns the greedy pick that follows them.

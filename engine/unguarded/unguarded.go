@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"sync"
 	"sync/atomic"
 
 	"github.com/sputter/sputter/engine"
@@ -34,6 +35,8 @@ type Model struct {
 	rope    model.Rope
 	pool    *kv.Pool
 	lastID  atomic.Int64
+	// streaming gives one pass at a time the slots of streamed experts.
+	streaming sync.Mutex
 }
 
 // Load puts a model on a device, and warms it up with a pass whose outcome it
@@ -46,13 +49,14 @@ func Load(file *engine.File, dev device.Device, config engine.Config) (*Model, e
 		config.Path = device.PathStep
 	}
 	m := &Model{file: (*model.File)(file), device: dev, config: config}
-	m.pool = kv.NewPool(dev.NewBuffer, m.file.Spec().KVLayout(config.KV), m.file.Spec().Layers, dev.Info().Memory)
+	m.pool = kv.NewPool(dev.NewBuffer, m.file.Spec(), config.KV, dev.Info().Memory)
 
 	warmUp := m.newSession(0, 1)
 	defer warmUp.Close()
-	p := warmUp.newPass(device.PhaseLoad, []int32{0})
+	p := warmUp.newPass(device.PhaseLoad, []int32{m.file.PlainToken()})
 	var err error
-	if m.weights, err = m.file.Upload(dev.NewBuffer, p.spec(warmUp)); err != nil {
+	slots := cmp.Or(config.ExpertSlots, m.file.SlotsWithin(dev.Info().Memory))
+	if m.weights, err = m.file.Upload(dev.NewBuffer, slots, p.spec(warmUp)); err != nil {
 		return nil, withCode(err)
 	}
 	if m.rope, err = m.file.GrowRope(nil, config.Window, dev.NewBuffer, p.spec(warmUp)); err == nil {

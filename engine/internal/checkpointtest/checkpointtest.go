@@ -34,6 +34,8 @@ type Model struct {
 	Tokenizer string         `json:"tokenizer"` // A file in tokenizers, without .json.
 	DType     string         `json:"dtype"`     // F32, F16 or BF16, which all hold the weights exactly.
 	Shards    int            `json:"shards"`    // Below 2, there is one file and no index.
+	// Shapes has every tensor. If it is nil, they are those of a llama or a qwen2.
+	Shapes map[string][]int `json:"shapes"`
 }
 
 // Tiny returns a llama that is quick to write, for tests that do not run it.
@@ -100,6 +102,9 @@ func JSON(t testing.TB, value any) []byte {
 }
 
 func (m Model) shapes(t testing.TB) map[string][]int {
+	if m.Shapes != nil {
+		return m.Shapes
+	}
 	var c struct {
 		Architecture string `json:"model_type"`
 		Layers       int    `json:"num_hidden_layers"`
@@ -126,14 +131,10 @@ func (m Model) shapes(t testing.TB) map[string][]int {
 		"mlp.up_proj.weight":              {c.FeedForward, c.Width},
 		"mlp.down_proj.weight":            {c.Width, c.FeedForward},
 	}
-	switch c.Architecture {
-	case "qwen2":
+	if c.Architecture == "qwen2" {
 		layer["self_attn.q_proj.bias"] = []int{q}
 		layer["self_attn.k_proj.bias"] = []int{kv}
 		layer["self_attn.v_proj.bias"] = []int{kv}
-	case "qwen3":
-		layer["self_attn.q_norm.weight"] = []int{c.HeadSize}
-		layer["self_attn.k_norm.weight"] = []int{c.HeadSize}
 	}
 	shapes := map[string][]int{"model.embed_tokens.weight": {c.Vocabulary, c.Width}, "model.norm.weight": {c.Width}}
 	if !c.Tied {

@@ -8,8 +8,11 @@ import (
 	"testing"
 )
 
-// Real is the trained model that tests download.
-const Real = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+// The trained models that tests download.
+const (
+	Real        = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+	RealMixture = "hf:ibm-granite/granite-3.1-1b-a400m-instruct"
+)
 
 func full() bool { return os.Getenv("SPUTTER_FULL") == "1" }
 

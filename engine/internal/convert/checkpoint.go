@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sputter/sputter/engine/internal/arch"
 	"github.com/sputter/sputter/engine/internal/gguf"
 	"github.com/sputter/sputter/engine/internal/safetensors"
 )
@@ -35,21 +36,22 @@ func Folder(dir string) Checkpoint {
 // FromCheckpoint opens a safetensors model, which will be called name. It asks
 // for the weights last, so that an unsupported model costs no long download.
 func FromCheckpoint(files Checkpoint, name string) (*Model, error) {
-	var c config
-	if err := files.decode("config.json", &c); err != nil {
+	var keys map[string]json.RawMessage
+	if err := files.decode("config.json", &keys); err != nil {
 		return nil, err
 	}
-	if err := c.settle(); err != nil {
+	spec, err := arch.FromConfig(keys)
+	if err != nil {
 		return nil, fmt.Errorf("config.json: %w", err)
 	}
-	vocabulary, err := readTokenizer(files, &c)
+	vocabulary, err := readTokenizer(files, spec.Vocabulary)
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{entries: append(c.entries(name), vocabulary...)}
+	m := &Model{entries: slices.Concat(spec.Entries(), []gguf.Entry{{Key: "general.name", Value: name}}, vocabulary)}
 	stored, err := m.openShards(files)
 	if err == nil {
-		m.tensors, err = rename(stored, &c)
+		err = m.take(stored, spec)
 	}
 	if err != nil {
 		return nil, errors.Join(err, m.Close())
@@ -164,83 +166,4 @@ func (m *Model) openShard(path string) ([]safetensors.Tensor, error) {
 		return nil, err
 	}
 	return safetensors.Parse(file, info.Size())
-}
-
-// renamer takes the tensors that an architecture calls for. Its first error sticks.
-type renamer struct {
-	stored map[string]safetensors.Tensor
-	taken  []source
-	err    error
-}
-
-func (r *renamer) take(from, to string, interleave int, shape ...int) {
-	t, ok := r.stored[from]
-	switch {
-	case r.err != nil:
-	case !ok:
-		r.err = fmt.Errorf("the weights lack tensor %q", from)
-	case !slices.Equal(t.Shape, shape):
-		r.err = fmt.Errorf("tensor %q has the shape %v, but config.json calls for %v", from, t.Shape, shape)
-	default:
-		delete(r.stored, from)
-		slices.Reverse(shape)
-		r.taken = append(r.taken, source{to, t.Type, shape, t.Data, interleave})
-	}
-}
-
-// rename gives each tensor its GGUF name, and refuses any that is left over.
-func rename(stored map[string]safetensors.Tensor, c *config) ([]source, error) {
-	r := renamer{stored: stored}
-	r.take("model.embed_tokens.weight", "token_embd.weight", 0, c.Vocabulary, c.Width)
-	for i := 0; i < c.Layers && r.err == nil; i++ {
-		r.takeLayer(fmt.Sprintf("model.layers.%d.", i), fmt.Sprintf("blk.%d.", i), c)
-	}
-	r.take("model.norm.weight", "output_norm.weight", 0, c.Width)
-	if c.Tied {
-		delete(stored, "lm_head.weight")
-	} else {
-		r.take("lm_head.weight", "output.weight", 0, c.Vocabulary, c.Width)
-	}
-	if r.err != nil {
-		return nil, r.err
-	}
-	if len(stored) > 0 {
-		extra := slices.Min(slices.Collect(maps.Keys(stored)))
-		return nil, fmt.Errorf("tensor %q is no part of the %s model that config.json describes", extra, c.Architecture)
-	}
-	if c.Rope.Type != "llama3" {
-		return r.taken, nil
-	}
-	divisors, err := appendF32(nil, c.Rope.divisors(c.HeadSize))
-	return append(r.taken, source{"rope_freqs.weight", gguf.F32, []int{c.HeadSize / 2}, section(divisors), 0}), err
-}
-
-func (r *renamer) takeLayer(from, to string, c *config) {
-	// transformers rotates lane i of a head with lane i + half. For llama, GGUF
-	// rotates neighbours instead, so the rows that make those lanes are reordered.
-	interleave := 0
-	if c.Architecture == "llama" {
-		interleave = c.HeadSize
-	}
-	q, kv := c.Heads*c.HeadSize, c.KVHeads*c.HeadSize
-	r.take(from+"input_layernorm.weight", to+"attn_norm.weight", 0, c.Width)
-	r.take(from+"self_attn.q_proj.weight", to+"attn_q.weight", interleave, q, c.Width)
-	r.take(from+"self_attn.k_proj.weight", to+"attn_k.weight", interleave, kv, c.Width)
-	r.take(from+"self_attn.v_proj.weight", to+"attn_v.weight", 0, kv, c.Width)
-	switch c.Architecture {
-	case "qwen2":
-		r.take(from+"self_attn.q_proj.bias", to+"attn_q.bias", 0, q)
-		r.take(from+"self_attn.k_proj.bias", to+"attn_k.bias", 0, kv)
-		r.take(from+"self_attn.v_proj.bias", to+"attn_v.bias", 0, kv)
-	case "qwen3":
-		r.take(from+"self_attn.q_norm.weight", to+"attn_q_norm.weight", 0, c.HeadSize)
-		r.take(from+"self_attn.k_norm.weight", to+"attn_k_norm.weight", 0, c.HeadSize)
-	}
-	r.take(from+"self_attn.o_proj.weight", to+"attn_output.weight", 0, c.Width, q)
-	r.take(from+"post_attention_layernorm.weight", to+"ffn_norm.weight", 0, c.Width)
-	r.take(from+"mlp.gate_proj.weight", to+"ffn_gate.weight", 0, c.FeedForward, c.Width)
-	r.take(from+"mlp.up_proj.weight", to+"ffn_up.weight", 0, c.FeedForward, c.Width)
-	r.take(from+"mlp.down_proj.weight", to+"ffn_down.weight", 0, c.Width, c.FeedForward)
-	// Old checkpoints saved this table, which transformers ignores too.
-	delete(r.stored, from+"self_attn.rotary_emb.inv_freq")
 }

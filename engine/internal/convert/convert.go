@@ -17,9 +17,13 @@ import (
 	"strings"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/engine/internal/arch"
 	"github.com/sputter/sputter/engine/internal/gguf"
 	"github.com/sputter/sputter/engine/internal/meter"
 )
+
+// Version changes when some checkpoint comes to convert differently.
+const Version = 2
 
 const slabBytes = 1 << 20
 
@@ -28,6 +32,8 @@ type Model struct {
 	entries []gguf.Entry
 	tensors []source
 	files   []io.Closer
+	// warnings are shown when it is written.
+	warnings []string
 }
 
 // source is a tensor under its GGUF name, with its data still in the input.
@@ -35,10 +41,13 @@ type source struct {
 	name string
 	typ  gguf.Type
 	dims []int
-	data *io.SectionReader
+	// parts are its data, end to end. Each is whole rows.
+	parts []*io.SectionReader
 	// If interleave is not 0, each group of that many rows has its two halves
 	// dealt out alternately.
 	interleave int
+	// offset is added to each value.
+	offset float32
 }
 
 // FromGGUF opens a GGUF file, to write it in another type or in one piece.
@@ -50,19 +59,19 @@ func FromGGUF(path string) (*Model, error) {
 	m := &Model{entries: f.Entries(), files: []io.Closer{f}}
 	architecture, err := f.String("general.architecture")
 	if err == nil {
-		err = checkArchitecture(architecture)
+		_, err = arch.Named(architecture)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), m.Close())
 	}
 	for _, t := range f.Tensors() {
-		m.tensors = append(m.tensors, source{name: t.Name, typ: t.Type, dims: t.Dims, data: section(t.Data)})
+		m.tensors = append(m.tensors, source{name: t.Name, typ: t.Type, dims: t.Dims, parts: section(t.Data)})
 	}
 	return m, nil
 }
 
-func section(data []byte) *io.SectionReader {
-	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
+func section(data []byte) []*io.SectionReader {
+	return []*io.SectionReader{io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))}
 }
 
 // Close releases the input files.
@@ -110,11 +119,11 @@ func precisionOf(typ gguf.Type) Precision {
 	return Precision{}
 }
 
-// typeFor follows llama.cpp: norms and biases are F32, and a matrix whose rows
-// are not whole blocks is F16.
+// typeFor follows llama.cpp: norms, biases and routers are F32, and a matrix whose
+// rows are not whole blocks is F16.
 func (p Precision) typeFor(s source) gguf.Type {
 	switch {
-	case len(s.dims) == 1:
+	case len(s.dims) == 1 || strings.HasSuffix(s.name, "ffn_gate_inp.weight"):
 		return gguf.F32
 	case p.encode == nil:
 		return s.typ
@@ -137,19 +146,28 @@ func (m *Model) Write(ctx context.Context, w io.Writer, p Precision, progress io
 	tensors := make([]gguf.Tensor, len(m.tensors))
 	for i, s := range m.tensors {
 		tensors[i] = gguf.Tensor{Name: s.name, Type: p.typeFor(s), Dims: s.dims}
-		total += s.data.Size()
+		for _, part := range s.parts {
+			total += part.Size()
+		}
 	}
 	buffered := bufio.NewWriterSize(w, slabBytes)
 	out, err := gguf.NewWriter(buffered, entries, tensors)
 	if err != nil {
 		return err
 	}
+	for _, warning := range m.warnings {
+		if progress != nil {
+			fmt.Fprintln(progress, "warning:", warning)
+		}
+	}
 	bar := meter.Start(progress, "converting", total)
 	defer bar.Stop()
 	c := copier{out: out, bar: bar}
 	for i, s := range m.tensors {
-		if err := c.copy(ctx, s, tensors[i].Type); err != nil {
-			return fmt.Errorf("tensor %q: %w", s.name, err)
+		for _, part := range s.parts {
+			if err := c.copy(ctx, s, part, tensors[i].Type); err != nil {
+				return fmt.Errorf("tensor %q: %w", s.name, err)
+			}
 		}
 	}
 	if err := out.Close(); err != nil {
@@ -171,25 +189,28 @@ type copier struct {
 	values               []float32
 }
 
-func (c *copier) copy(ctx context.Context, s source, to gguf.Type) error {
+func (c *copier) copy(ctx context.Context, s source, data *io.SectionReader, to gguf.Type) error {
 	rowBytes := s.dims[0] / s.typ.BlockValues() * s.typ.BlockBytes()
+	if len(s.dims) == 1 {
+		rowBytes = s.typ.BlockBytes() // a bias has a value for each row of its matrix
+	}
 	rows := s.interleave
 	if rows == 0 {
 		rows = max(1, slabBytes/rowBytes)
 	}
-	for offset := int64(0); offset < s.data.Size(); offset += int64(len(c.read)) {
+	for offset := int64(0); offset < data.Size(); offset += int64(len(c.read)) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		c.read = resize(c.read, int(min(int64(rows*rowBytes), s.data.Size()-offset)))
-		if _, err := s.data.ReadAt(c.read, offset); err != nil {
+		c.read = resize(c.read, int(min(int64(rows*rowBytes), data.Size()-offset)))
+		if _, err := data.ReadAt(c.read, offset); err != nil {
 			return err
 		}
 		slab := c.read
 		if s.interleave != 0 {
 			slab = c.deal(slab, rowBytes)
 		}
-		slab, err := c.recode(slab, s.typ, to)
+		slab, err := c.recode(slab, s.typ, to, s.offset)
 		if err != nil {
 			return err
 		}
@@ -212,12 +233,15 @@ func (c *copier) deal(head []byte, rowBytes int) []byte {
 	return c.dealt
 }
 
-func (c *copier) recode(slab []byte, from, to gguf.Type) (recoded []byte, err error) {
-	if from == to {
+func (c *copier) recode(slab []byte, from, to gguf.Type, offset float32) (recoded []byte, err error) {
+	if from == to && offset == 0 {
 		return slab, nil
 	}
 	c.values = resize(c.values, len(slab)/from.BlockBytes()*from.BlockValues())
 	device.Type(from).Decode(c.values, slab)
+	for i := 0; offset != 0 && i < len(c.values); i++ {
+		c.values[i] += offset
+	}
 	c.encoded, err = precisionOf(to).encode(c.encoded[:0], c.values)
 	return c.encoded, err
 }

@@ -3,6 +3,7 @@ package convert_test
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -144,23 +145,69 @@ func TestMarkersComeFromEveryFileThatHasThem(t *testing.T) {
 	check(map[string]any{"chat_template": "in its own file"})
 }
 
+func TestAnOutputMatrixThatDiffersFromTiedEmbeddingsIsKept(t *testing.T) {
+	model := checkpointtest.Tiny()
+	dir := model.Write(t)
+	want := converted(t, dir)
+	model.Config["tie_word_embeddings"] = true
+	rewrite(t, dir, "config.json", become(string(checkpointtest.JSON(t, model.Config))))
+	if !reflect.DeepEqual(converted(t, dir), want) {
+		t.Error("the file differs from that of the untied checkpoint")
+	}
+
+	tied, err := convert.FromCheckpoint(convert.Folder(dir), "test")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer tied.Close()
+	var progress bytes.Buffer
+	if err := tied.Write(t.Context(), io.Discard, convert.Precision{}, &progress); err != nil || !strings.Contains(progress.String(), "warning: config.json sets tie_word_embeddings") {
+		t.Errorf("writing gave %v and said %q", err, &progress)
+	}
+}
+
+func TestGemmaWithAnImageModelConvertsAsItsTextModel(t *testing.T) {
+	references := checkpointtest.Records[struct{ Model checkpointtest.Model }](t, "../../testdata/reference/random.jsonl")
+	text := references[slices.IndexFunc(references, func(r struct{ Model checkpointtest.Model }) bool {
+		return r.Model.Config["model_type"] == "gemma3_text"
+	})].Model
+	whole := text
+	whole.Config = map[string]any{"model_type": "gemma3", "text_config": text.Config}
+	whole.Shapes = map[string][]int{"vision_tower.head.weight": {4, 4}, "multi_modal_projector.weight": {4}}
+	for name, shape := range text.Shapes {
+		whole.Shapes["language_model."+name] = shape
+	}
+	got, want := converted(t, whole.Write(t)), converted(t, text.Write(t))
+	if !reflect.DeepEqual(got.Entries(), want.Entries()) || len(got.Tensors()) != len(want.Tensors()) {
+		t.Error("the two checkpoints give different models")
+	}
+}
+
 func TestUnsupportedSettingIsNamed(t *testing.T) {
 	type settings = map[string]any
 	for want, changes := range map[string]settings{
-		`the architecture "mixtral" is not supported`:      {"model_type": "mixtral"},
-		`hidden_act "gelu" is not supported`:               {"hidden_act": "gelu"},
-		"use_sliding_window is not supported":              {"use_sliding_window": true},
-		"quantization_config are not supported":            {"quantization_config": settings{"bits": 4}},
-		`RoPE scaling of type "yarn" is not supported`:     {"rope_scaling": settings{"type": "yarn"}},
-		"llama3 RoPE scaling needs a positive factor":      {"rope_scaling": settings{"rope_type": "llama3"}},
-		"hidden_size is 0 or missing":                      {"hidden_size": nil},
-		"hidden_size cannot be a JSON string":              {"hidden_size": "32"},
-		"vocab_size is 1099511627776 or missing":           {"vocab_size": 1 << 40},
-		"2 attention heads cannot share 3 key-value heads": {"num_key_value_heads": 3},
-		"not distinct and below 100, the vocab_size":       {"vocab_size": 100},
-		"has id 600, but vocab_size in config.json is 600": {"vocab_size": 600},
-		"shape [640 32], but config.json calls for [640 6": {"hidden_size": 64},
-		`lack tensor "model.layers.1.input_layernorm.weig`: {"num_hidden_layers": 1_000_000},
+		`the architecture "mixtral" is not supported`:        {"model_type": "mixtral"},
+		`hidden_act "gelu" is not supported`:                 {"hidden_act": "gelu"},
+		"a partial_rotary_factor of 0.5 is not":              {"partial_rotary_factor": 0.5},
+		"truncate set to false is not supported":             {"rope_scaling": settings{"type": "yarn", "factor": 2, "truncate": false}},
+		"linear RoPE scaling needs a positive factor":        {"rope_scaling": settings{"type": "linear"}},
+		"final_logit_softcapping is not supported":           {"model_type": "gemma3_text", "final_logit_softcapping": 30},
+		"use_bidirectional_attention is not supported":       {"model_type": "gemma3_text", "use_bidirectional_attention": true},
+		`layer_types has "chunked_attention"`:                {"model_type": "mistral", "layer_types": []string{"chunked_attention"}},
+		"layer_types has 0 entries for 1 layers":             {"model_type": "mistral", "layer_types": []string{}},
+		"cannot choose 9 of 8 experts":                       {"model_type": "granitemoe", "num_experts_per_tok": 9},
+		`lack tensor "model.layers.0.self_attn.q_proj.bias"`: {"attention_bias": true},
+		"quantization_config are not supported":              {"quantization_config": settings{"bits": 4}},
+		`RoPE scaling of type "dynamic" is not supported`:    {"rope_scaling": settings{"type": "dynamic"}},
+		"llama3 RoPE scaling needs a positive factor":        {"rope_scaling": settings{"rope_type": "llama3"}},
+		"hidden_size is 0 or missing":                        {"hidden_size": nil},
+		"hidden_size cannot be a JSON string":                {"hidden_size": "32"},
+		"vocab_size is 1099511627776 or missing":             {"vocab_size": 1 << 40},
+		"2 attention heads cannot share 3 key-value heads":   {"num_key_value_heads": 3},
+		"not distinct and below 100, the vocab_size":         {"vocab_size": 100},
+		"has id 600, but vocab_size in config.json is 600":   {"vocab_size": 600},
+		"shape [640 32], but config.json calls for [640 6":   {"hidden_size": 64},
+		`lack tensor "model.layers.1.input_layernorm.weig`:   {"num_hidden_layers": 1_000_000},
 	} {
 		model := checkpointtest.Tiny()
 		dir := model.Write(t)

@@ -61,12 +61,15 @@ func (t *chatTemplate) UnmarshalJSON(data []byte) error {
 
 // readMarkers gathers the tokens that begin and end a text, and the chat
 // template, from the several optional files that may hold them.
-func readMarkers(files Checkpoint, c *config, tokens []string, addBOS bool) ([]gguf.Entry, error) {
+func readMarkers(files Checkpoint, tokens []string, addBOS bool) ([]gguf.Entry, error) {
 	var settings tokenizerSettings
 	if err := files.decode("tokenizer_config.json", &settings); err != nil && !isMissing(err) {
 		return nil, err
 	}
-	var generation markerIDs
+	var c, generation markerIDs
+	if err := files.decode("config.json", &c); err != nil {
+		return nil, err
+	}
 	if err := files.decode("generation_config.json", &generation); err != nil && !isMissing(err) {
 		return nil, err
 	}

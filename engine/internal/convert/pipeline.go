@@ -39,11 +39,12 @@ var (
 		"NFC() " + splitWords(`\p{N}`):        "qwen2",
 	}
 	spacePrefixes = map[string]bool{
-		"Prepend(▁) Replace( ,▁)": true,
-		"Metaspace(▁,first)":      true,
-		"Metaspace(▁,always)":     true,
-		"Replace( ,▁)":            false,
-		"Metaspace(▁,never)":      false,
+		"Prepend(▁) Replace( ,▁)":                  true,
+		"Metaspace(▁,first)":                       true,
+		"Metaspace(▁,always)":                      true,
+		"Replace( ,▁)":                             false,
+		"Replace( ,▁) Split( ,MergedWithPrevious)": false, // Gemma's, whose split finds no space left
+		"Metaspace(▁,never)":                       false,
 	}
 )
 

@@ -50,16 +50,16 @@ func (p *mergePair) UnmarshalJSON(data []byte) error {
 }
 
 // readTokenizer returns the tokenizer's metadata, having built a tokenizer from it.
-func readTokenizer(files Checkpoint, c *config) ([]gguf.Entry, error) {
+func readTokenizer(files Checkpoint, size int) ([]gguf.Entry, error) {
 	var t tokenizerFile
 	if err := files.decode("tokenizer.json", &t); err != nil {
 		return nil, err
 	}
-	entries, tokens, err := t.entries(c.Vocabulary)
+	entries, tokens, err := t.entries(size)
 	if err != nil {
 		return nil, fmt.Errorf("tokenizer.json: %w", err)
 	}
-	markers, err := readMarkers(files, c, tokens, t.PostProcessor.addsBOS())
+	markers, err := readMarkers(files, tokens, t.PostProcessor.addsBOS())
 	if err != nil {
 		return nil, err
 	}
@@ -116,6 +116,8 @@ func (t *tokenizerFile) table(size int) ([]string, []int32, error) {
 	}
 	for _, added := range t.Added {
 		switch {
+		case added.ID >= size && added.Content == "<image_soft_token>":
+			continue // Gemma's text models have no embedding for it.
 		case added.ID < 0 || added.ID >= size:
 			return nil, nil, fmt.Errorf("the added token %q has id %d, but vocab_size in config.json is %d", added.Content, added.ID, size)
 		case added.SingleWord || added.StripLeft || added.StripRight:

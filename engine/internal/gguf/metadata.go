@@ -27,6 +27,9 @@ func (f *File) String(key string) (string, error) { return get[string](f, key) }
 // Bool returns the flag stored under key.
 func (f *File) Bool(key string) (bool, error) { return get[bool](f, key) }
 
+// Bools returns the array stored under key. The caller must not change it.
+func (f *File) Bools(key string) ([]bool, error) { return get[[]bool](f, key) }
+
 // Strings returns the array stored under key. The caller must not change it.
 func (f *File) Strings(key string) ([]string, error) { return get[[]string](f, key) }
 

@@ -36,19 +36,18 @@ func (t *Table) Adopt(n int, tokens []int32) int {
 	}
 	t.pool.mu.Lock()
 	defer t.pool.mu.Unlock()
-	for added := 0; ; added += pagePositions {
-		k, ok := t.keyAt(tokens[added:])
+	for {
+		k, ok := t.keyAt(tokens[t.shared*pagePositions-n:])
 		pg := t.pool.cached[k]
 		if !ok || pg == nil {
-			return added
+			break
 		}
-		if pg.tables == 0 {
-			t.pool.idle--
-		}
-		pg.tables++
+		t.pool.hold(pg)
 		t.push(pg)
 		t.shared++
 	}
+	t.resume(n / pagePositions)
+	return t.shared*pagePositions - n
 }
 
 // Share puts the full pages that hold tokens, the start of the table, in the
@@ -63,8 +62,14 @@ func (t *Table) Share(tokens []int32) {
 	defer pool.mu.Unlock()
 	for {
 		k, ok := t.keyAt(tokens[t.shared*pagePositions:])
-		if !ok || pool.cached[k] != nil || t.pages[t.shared].spoiled {
+		twin := pool.cached[k]
+		if !ok || twin != nil && pool.window == 0 || t.pages[t.shared].spoiled {
 			return
+		}
+		if twin != nil {
+			t.merge(twin)
+			t.shared++
+			continue
 		}
 		pg := t.pages[t.shared]
 		pg.key, pool.cached[k] = k, pg
@@ -120,14 +125,20 @@ func (p *Pool) trim() {
 	}
 }
 
-// evictOldest frees the least recently used idle page, of which there must be
-// one. It has no cached child: that would be idle too, and come after it.
+// evictOldest frees the least recently used page or sliding part that no table
+// holds, of which there must be one. Such a page has no cached child: that would
+// be idle too, and come after it.
 func (p *Pool) evictOldest() {
-	entry := p.recent.Back()
-	for entry.Value.(*page).tables > 0 {
-		entry = entry.Prev()
+	for entry := p.recent.Back(); ; entry = entry.Prev() {
+		pg := entry.Value.(*page)
+		if pg.tables == 0 {
+			p.evict(pg)
+			return
+		}
+		if p.freeSliding(pg) {
+			return
+		}
 	}
-	p.evict(entry.Value.(*page))
 }
 
 // evictAll visits parents before their children.
@@ -145,6 +156,7 @@ func (p *Pool) evict(pg *page) {
 	p.recent.Remove(pg.entry)
 	delete(p.cached, pg.key)
 	pg.entry, pg.key = nil, key{}
+	p.freeSliding(pg)
 	if pg.tables == 0 {
 		p.idle--
 		p.free(pg)

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/engine/internal/arch"
 )
 
 const pagePositions = device.PagePositions
@@ -22,13 +23,20 @@ func pagesFor(n int) int { return (n + pagePositions - 1) / pagePositions }
 type Pool struct {
 	allocate func(device.BufferSpec) (device.Buffer, error)
 	layout   device.KVLayout
-	layers   int
 	budget   int64
 
-	mu     sync.Mutex
-	live   int // pages that exist
-	idle   int // of those, the ones that only the cache holds
-	cached map[key]*page
+	// Each layer is full or, if it sees only window positions, sliding. The sizes
+	// are those of a page over all such layers.
+	allLayers, fullLayers, slidingLayers []int
+	fullSize, slidingSize                int64
+	window                               int
+
+	mu   sync.Mutex
+	live int // pages that exist
+	idle int // of those, the ones that only the cache holds
+	// used is the bytes that exist, and held those that tables hold.
+	used, held int64
+	cached     map[key]*page
 	// recent orders the cached pages from most to least recently used. A page
 	// always comes after its parent.
 	recent list.List
@@ -37,16 +45,29 @@ type Pool struct {
 // A page is pagePositions positions in every layer. Each layer has a buffer of
 // its own, so that a command buffer for one layer binds only that layer's KV.
 type page struct {
-	buffers []device.Buffer
-	tables  int  // how many tables hold it
-	spoiled bool // a fault may have reached it
-	key     key
-	entry   *list.Element // nil unless cached
+	// buffers are those of the full layers, and sliding is nil or the rest.
+	buffers, sliding []device.Buffer
+	// tables is how many hold it, and sliders how many of those hold sliding too.
+	tables, sliders int
+	spoiled         bool // a fault may have reached it
+	key             key
+	entry           *list.Element // nil unless cached
 }
 
 // NewPool returns an empty pool of budget bytes.
-func NewPool(allocate func(device.BufferSpec) (device.Buffer, error), layout device.KVLayout, layers int, budget int64) *Pool {
-	return &Pool{allocate: allocate, layout: layout, layers: layers, budget: budget, cached: map[key]*page{}}
+func NewPool(allocate func(device.BufferSpec) (device.Buffer, error), spec *arch.Spec, mode device.KVMode, budget int64) *Pool {
+	p := &Pool{allocate: allocate, layout: spec.KVLayout(mode), budget: budget, window: spec.Sliding, cached: map[key]*page{}}
+	for layer, slides := range spec.Slides {
+		p.allLayers = append(p.allLayers, layer)
+		if slides {
+			p.slidingLayers = append(p.slidingLayers, layer)
+		} else {
+			p.fullLayers = append(p.fullLayers, layer)
+		}
+	}
+	size := int64(p.layout.PageSize())
+	p.fullSize, p.slidingSize = int64(len(p.fullLayers))*size, int64(len(p.slidingLayers))*size
+	return p
 }
 
 // A BudgetError is a reservation that the pool's budget cannot cover.
@@ -63,16 +84,28 @@ func (e *BudgetError) Error() string {
 func (e *BudgetError) Unwrap() error { return device.ErrKVExhausted }
 
 // PageSize is the size in bytes of a page, over all layers.
-func (p *Pool) PageSize() int64 { return int64(p.layers) * int64(p.layout.PageSize()) }
+func (p *Pool) PageSize() int64 { return p.fullSize + p.slidingSize }
 
-// LayerSize is the size in bytes of what one layer's attention binds for rows
-// rows from position pos.
-func (p *Pool) LayerSize(pos, rows int) int64 {
-	size := int64(pagesFor(pos+rows)) * int64(p.layout.PageSize())
+// Bound is the bytes that attention binds for rows rows from position pos: in all
+// layers, and in the layer where that is most.
+func (p *Pool) Bound(pos, rows int) (all, largest int64) {
+	pages, open := int64(pagesFor(pos+rows)), int64(0)
+	seen := pages - int64(p.firstSeen(pos))
 	if p.layout.Mode == device.KVKivi {
-		size += int64(pagesFor(pos+rows)-pos/pagePositions) * int64(p.openLayout().PageSize())
+		open = (pages - int64(pos/pagePositions)) * int64(p.openLayout().PageSize())
 	}
-	return size
+	all = pages*p.fullSize + seen*p.slidingSize + open*int64(len(p.allLayers))
+	if p.fullSize == 0 {
+		pages = seen
+	}
+	return all, pages*int64(p.layout.PageSize()) + open
+}
+
+// CanHold reports whether the budget covers the pages of one context, while rows
+// rows from position pos are written.
+func (p *Pool) CanHold(pos, rows int) bool {
+	pages := pagesFor(pos + rows)
+	return int64(pages)*p.fullSize+int64(pages-p.keptFor(pos).From)*p.slidingSize <= p.budget
 }
 
 func (p *Pool) openLayout() device.KVLayout {
@@ -86,41 +119,47 @@ func (p *Pool) Pages() (held, idle int) {
 	return p.live - p.idle, p.idle
 }
 
-// makeRoom evicts idle pages until more pages fit, for a table that has some
-// already. If they cannot fit it evicts nothing.
-func (p *Pool) makeRoom(has, more int) error {
-	size := p.PageSize()
-	available := p.budget - int64(p.live-p.idle)*size
-	if needed := int64(more) * size; needed > available {
-		return &BudgetError{Needed: needed, Available: available, Hopeless: int64(has+more)*size > p.budget}
+// makeRoom evicts what only the cache holds until more bytes fit, for a table that
+// has some already. If they cannot fit it evicts nothing.
+func (p *Pool) makeRoom(has, more int64) error {
+	if available := p.budget - p.held; more > available {
+		return &BudgetError{Needed: more, Available: available, Hopeless: has+more > p.budget}
 	}
-	for int64(p.live+more)*size > p.budget {
+	for p.used+more > p.budget {
 		p.evictOldest()
 	}
 	return nil
 }
 
-// newPage allocates the page with the given index. If the device is short of KV
-// memory, the cache gives way.
+// newPage allocates the page with the given index, but for its sliding part.
 func (p *Pool) newPage(index int, spec device.BufferSpec) (*page, error) {
-	spec.Positions = device.Range{From: index * pagePositions, To: (index + 1) * pagePositions}
-	buffers, err := p.newBuffers(p.layout, spec)
-	for errors.Is(err, device.ErrKVExhausted) && p.idle > 0 {
-		p.evictOldest()
-		buffers, err = p.newBuffers(p.layout, spec)
-	}
+	buffers, err := p.newPart(p.fullLayers, index, spec)
 	if err != nil {
 		return nil, err
 	}
 	p.live++
+	p.held += p.fullSize
 	return &page{buffers: buffers, tables: 1}, nil
 }
 
-// newBuffers allocates a buffer for every layer, or none.
-func (p *Pool) newBuffers(layout device.KVLayout, spec device.BufferSpec) ([]device.Buffer, error) {
+// newPart allocates some layers of a page. If the device is short of KV memory,
+// the cache gives way.
+func (p *Pool) newPart(layers []int, index int, spec device.BufferSpec) ([]device.Buffer, error) {
+	spec.Positions = device.Range{From: index * pagePositions, To: (index + 1) * pagePositions}
+	buffers, err := p.newBuffers(layers, p.layout, spec)
+	for errors.Is(err, device.ErrKVExhausted) && p.used > p.held {
+		p.evictOldest()
+		buffers, err = p.newBuffers(layers, p.layout, spec)
+	}
+	p.used += int64(len(buffers)) * int64(p.layout.PageSize())
+	return buffers, err
+}
+
+// newBuffers allocates a buffer for each of some layers, or none.
+func (p *Pool) newBuffers(layers []int, layout device.KVLayout, spec device.BufferSpec) ([]device.Buffer, error) {
 	spec.Role, spec.Size = device.RoleKV, layout.PageSize()
-	buffers := make([]device.Buffer, 0, p.layers)
-	for spec.Layer = range p.layers {
+	buffers := make([]device.Buffer, 0, len(layers))
+	for _, spec.Layer = range layers {
 		buffer, err := p.allocate(spec)
 		if err != nil {
 			release(buffers)
@@ -131,14 +170,23 @@ func (p *Pool) newBuffers(layout device.KVLayout, spec device.BufferSpec) ([]dev
 	return buffers, nil
 }
 
+// hold adds a table to those that hold a cached page.
+func (p *Pool) hold(pg *page) {
+	if pg.tables++; pg.tables == 1 {
+		p.idle--
+		p.held += p.fullSize
+	}
+}
+
 // drop ends one table's hold on a page.
 func (p *Pool) drop(pg *page) {
-	pg.tables--
-	switch {
-	case pg.tables > 0:
-	case pg.entry != nil:
+	if pg.tables--; pg.tables > 0 {
+		return
+	}
+	p.held -= p.fullSize
+	if pg.entry != nil {
 		p.idle++
-	default:
+	} else {
 		p.free(pg)
 	}
 }
@@ -148,6 +196,7 @@ func (p *Pool) drop(pg *page) {
 func (p *Pool) free(pg *page) {
 	release(pg.buffers)
 	p.live--
+	p.used -= p.fullSize
 }
 
 func release(buffers []device.Buffer) {

@@ -13,6 +13,8 @@ type Table struct {
 	// shared counts the leading pages that have been in the prompt cache. They
 	// are full, and nothing may write to them.
 	shared int
+	// sliding lists the pages whose sliding part it holds.
+	sliding []int
 
 	// The same buffers again, by layer and then by page, as ops take them.
 	buffers [][]device.Buffer
@@ -24,7 +26,7 @@ type Table struct {
 
 // NewTable returns a table with no pages.
 func (p *Pool) NewTable() *Table {
-	return &Table{pool: p, buffers: make([][]device.Buffer, p.layers), open: make([][]device.Buffer, p.layers)}
+	return &Table{pool: p, buffers: make([][]device.Buffer, len(p.allLayers)), open: make([][]device.Buffer, len(p.allLayers))}
 }
 
 // Layer is the cache of one layer, for an op whose rows start at pos.
@@ -38,7 +40,8 @@ func (t *Table) Layer(layer, pos int) device.KV {
 }
 
 // Reserve grows the table to hold n positions, or leaves it as it was. The spec
-// says what the pages are for.
+// says what the pages are for. Only the first few get their sliding parts, which is
+// enough for any decode pass: Open takes the rest.
 func (t *Table) Reserve(n int, spec device.BufferSpec) error {
 	had, want := len(t.pages), pagesFor(n)
 	if want <= had {
@@ -46,7 +49,8 @@ func (t *Table) Reserve(n int, spec device.BufferSpec) error {
 	}
 	t.pool.mu.Lock()
 	defer t.pool.mu.Unlock()
-	if err := t.pool.makeRoom(had, want-had); err != nil {
+	more := int64(want-had)*t.pool.fullSize + int64(want-max(had, t.pool.keptFor(n).From))*t.pool.slidingSize
+	if err := t.pool.makeRoom(t.size(), more); err != nil {
 		return err
 	}
 	for index := had; index < want; index++ {
@@ -57,14 +61,31 @@ func (t *Table) Reserve(n int, spec device.BufferSpec) error {
 		}
 		t.push(pg)
 	}
-	return nil
+	err := t.takeSliding(device.Range{From: had, To: min(want, had+2)}, spec)
+	if err != nil {
+		t.keep(had)
+	}
+	return err
+}
+
+// size is the bytes that the table holds.
+func (t *Table) size() int64 {
+	return int64(len(t.pages))*t.pool.fullSize + int64(len(t.sliding))*t.pool.slidingSize
 }
 
 func (t *Table) push(pg *page) {
 	t.pages = append(t.pages, pg)
-	for layer, buffer := range pg.buffers {
-		t.buffers[layer] = append(t.buffers[layer], buffer)
+	for layer := range t.buffers {
+		t.buffers[layer] = append(t.buffers[layer], nil)
 		t.open[layer] = append(t.open[layer], nil)
+	}
+	t.bind(len(t.pages)-1, t.pool.fullLayers, pg.buffers)
+}
+
+// bind gives ops the buffers of some layers of a page.
+func (t *Table) bind(index int, layers []int, buffers []device.Buffer) {
+	for i, layer := range layers {
+		t.buffers[layer][index] = buffers[i]
 	}
 }
 
@@ -80,6 +101,7 @@ func (t *Table) Truncate(n int) {
 
 func (t *Table) keep(pages int) {
 	t.closePages(func(index int) bool { return index >= pages })
+	t.dropSliding(func(index int) bool { return index >= pages }, true)
 	t.pool.touch(t.pages[:t.shared])
 	for _, pg := range t.pages[pages:] {
 		t.pool.drop(pg)
@@ -96,14 +118,15 @@ func (t *Table) keep(pages int) {
 // Open makes reserved positions writable. In kivi that takes an f16 page for
 // each of their pages. These come and go like scratch, outside the budget.
 func (t *Table) Open(positions device.Range, spec device.BufferSpec) error {
-	if t.pool.layout.Mode != device.KVKivi {
-		return nil
+	pages := device.Range{From: positions.From / pagePositions, To: min(pagesFor(positions.To), len(t.pages))}
+	if err := t.openSliding(pages, spec); err != nil || t.pool.layout.Mode != device.KVKivi {
+		return err
 	}
-	for index := positions.From / pagePositions; index < min(pagesFor(positions.To), len(t.pages)); index++ {
+	for index := pages.From; index < pages.To; index++ {
 		if t.open[0][index] != nil {
 			continue
 		}
-		buffers, err := t.pool.newBuffers(t.pool.openLayout(), spec)
+		buffers, err := t.pool.newBuffers(t.pool.allLayers, t.pool.openLayout(), spec)
 		if err != nil {
 			return err
 		}

@@ -33,6 +33,8 @@ func (e *Encoder) Dispatch(row int, op device.Op) {
 	}
 }
 
+func (e *Encoder) leaveLayer() { e.layer = device.NoLayer }
+
 // Err is the first error since Begin.
 func (e *Encoder) Err() error { return e.err }
 

@@ -4,11 +4,9 @@
 package model
 
 import (
-	"fmt"
-	"math"
 	"sync"
 
-	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/engine/internal/arch"
 	"github.com/sputter/sputter/engine/internal/builtin"
 	"github.com/sputter/sputter/engine/internal/chat"
 	"github.com/sputter/sputter/engine/internal/gguf"
@@ -20,12 +18,12 @@ import (
 type File struct {
 	name      string
 	source    *gguf.File
-	spec      Spec
+	spec      *arch.Spec
 	tokenizer *tokenizer.Tokenizer
 	template  *chat.Template
 
 	tensors     []tensor
-	frequencies []float32
+	rotations   []rotation
 	firstAngles sync.Map // device.Range to []float32
 	prose       func() []int32
 }
@@ -34,7 +32,7 @@ type File struct {
 func Read(name string, source *gguf.File) (*File, error) {
 	f := &File{name: name, source: source}
 	var err error
-	if f.spec, err = readSpec(source); err != nil {
+	if f.spec, err = arch.FromGGUF(source); err != nil {
 		return nil, err
 	}
 	if f.tokenizer, err = tokenizer.FromGGUF(source); err != nil {
@@ -46,14 +44,14 @@ func Read(name string, source *gguf.File) (*File, error) {
 	if err := f.findTensors(); err != nil {
 		return nil, err
 	}
-	return f, f.findFrequencies()
+	return f, f.findRotations()
 }
 
 // Name is the name given to Read.
 func (f *File) Name() string { return f.name }
 
 // Spec is the model's shape.
-func (f *File) Spec() *Spec { return &f.spec }
+func (f *File) Spec() *arch.Spec { return f.spec }
 
 // Tokenizer is the model's vocabulary.
 func (f *File) Tokenizer() *tokenizer.Tokenizer { return f.tokenizer }
@@ -64,36 +62,9 @@ func (f *File) Template() *chat.Template { return f.template }
 // Prose is a passage that can be repeated as filler. Do not change it.
 func (f *File) Prose() []int32 { return f.prose() }
 
+// PlainToken is a token of ordinary text. Unlike that of a padding token, its
+// embedding is never zero.
+func (f *File) PlainToken() int32 { return append(f.tokenizer.Encode("a", false), 0)[0] }
+
 // Close unmaps the weights.
 func (f *File) Close() error { return f.source.Close() }
-
-// ropeDivisors is the tensor that holds Llama 3's RoPE scaling.
-const ropeDivisors = "rope_freqs.weight"
-
-func (f *File) findFrequencies() error {
-	pairs := f.spec.HeadDim / 2
-	f.frequencies = make([]float32, pairs)
-	for i := range f.frequencies {
-		wavelength := float32(math.Pow(f.spec.ropeBase, float64(i)/float64(pairs)))
-		f.frequencies[i] = 1 / wavelength / float32(f.spec.ropeScale)
-	}
-	if t, ok := f.source.Tensor(ropeDivisors); ok {
-		if err := checkShape(t, 1, pairs); err != nil {
-			return err
-		}
-		for i, divisor := range decode(t) {
-			if !(divisor > 0) {
-				return fmt.Errorf("tensor %s holds %v, which is no RoPE scale", t.Name, divisor)
-			}
-			f.frequencies[i] /= divisor
-		}
-	}
-	return nil
-}
-
-// decode is a tensor of one row as f32.
-func decode(t gguf.Tensor) []float32 {
-	values := make([]float32, t.Dims[0])
-	device.Type(t.Type).Decode(values, t.Data)
-	return values
-}

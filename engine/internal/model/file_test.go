@@ -44,23 +44,39 @@ func (e edit) apply(t *testing.T) *gguf.File {
 
 func TestReadNamesWhatItCannotRun(t *testing.T) {
 	for want, e := range map[string]edit{
-		`architecture "mamba" is not supported`: {key: "general.architecture", value: "mamba"},
-		"llama.embedding_length":                {key: "llama.embedding_length"},
-		"head_count is 0":                       {key: "llama.attention.head_count", value: uint32(0)},
-		"do not divide among 3 KV heads":        {key: "llama.attention.head_count_kv", value: uint32(3)},
-		"block_count is 2000000000":             {key: "llama.block_count", value: uint32(2e9)},
-		"the metadata calls for":                {key: "llama.feed_forward_length", value: uint32(2e9)},
-		"8 experts":                             {key: "llama.expert_count", value: uint32(8)},
-		"RoPE over 8 lanes":                     {key: "llama.rope.dimension_count", value: uint32(8)},
-		`RoPE scaling "yarn"`:                   {key: "llama.rope.scaling.type", value: "yarn"},
-		"attn_factor is 2, and only 1":          {key: "llama.rope.scaling.attn_factor", value: float32(2)},
-		"causal is false, and only true":        {key: "llama.attention.causal", value: false},
-		"blk.2.ffn_up.weight is missing":        {drop: "blk.2.ffn_up.weight"},
-		"blk.0.attn_output.bias is no part":     {add: "blk.0.attn_output.bias"},
-		"which is no RoPE scale":                {add: "rope_freqs.weight"},
+		`architecture "mamba" is not supported`:    {key: "general.architecture", value: "mamba"},
+		"llama.embedding_length":                   {key: "llama.embedding_length"},
+		"head_count is 0":                          {key: "llama.attention.head_count", value: uint32(0)},
+		"cannot share 3 key-value heads":           {key: "llama.attention.head_count_kv", value: uint32(3)},
+		"block_count is 2000000000":                {key: "llama.block_count", value: uint32(2e9)},
+		"the metadata calls for":                   {key: "llama.feed_forward_length", value: uint32(2e9)},
+		"8 experts":                                {key: "llama.expert_count", value: uint32(8)},
+		"RoPE over 8 lanes":                        {key: "llama.rope.dimension_count", value: uint32(8)},
+		`RoPE scaling "longrope"`:                  {key: "llama.rope.scaling.type", value: "longrope"},
+		"final_logit_softcapping is 2, and only 0": {key: "llama.final_logit_softcapping", value: float32(2)},
+		"causal is false, and only true":           {key: "llama.attention.causal", value: false},
+		"blk.2.ffn_up.weight is missing":           {drop: "blk.2.ffn_up.weight"},
+		"blk.0.attn_q_norm.weight is no part":      {add: "blk.0.attn_q_norm.weight"},
+		"which is no RoPE scale":                   {add: "rope_freqs.weight"},
 	} {
 		if _, err := model.Read("edited", e.apply(t)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error is %v, want one with %q", err, want)
+		}
+	}
+}
+
+func TestReadRefusesAFileWhoseTailIsZeros(t *testing.T) {
+	for _, name := range []string{"builtin", "builtin-moe"} {
+		for _, zeros := range []int{512, 5_000, 70_000, 400_000} {
+			data := slices.Clone(builtin.Named(name))
+			clear(data[len(data)-zeros:])
+			source, err := gguf.Parse(data)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if _, err := model.Read(name, source); err == nil || !strings.Contains(err.Error(), "ends in zeros") {
+				t.Errorf("%s with %d zeros at its end: the error is %v", name, zeros, err)
+			}
 		}
 	}
 }

@@ -1,6 +1,9 @@
 package model
 
-import "github.com/sputter/sputter/engine/device"
+import (
+	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/engine/internal/arch"
+)
 
 // A Cache is where a sequence keeps its keys and values.
 type Cache interface {
@@ -16,7 +19,8 @@ type Sequence struct {
 }
 
 // Forward encodes the forward pass: Embed, each Layer, then Head. Its caller
-// decides how those are cut into command buffers.
+// decides how those are cut into command buffers. A step whose tensor the
+// architecture lacks, or whose scale is 1, is left out.
 type Forward struct {
 	Encoder
 	Weights *Weights
@@ -26,108 +30,114 @@ type Forward struct {
 	// Outputs is how many of the last rows need logits. With several sequences
 	// it is every row.
 	Outputs int
+	// Routing is for a model whose experts are streamed.
+	Routing Routing
 }
 
 // Embed sets the hidden state to the embeddings of ids.
 func (f *Forward) Embed(ids device.View) {
-	f.layer = device.NoLayer
-	f.Dispatch(0, device.Op{Kind: device.Embed, Dst: f.Activations.Hidden, Src: ids, Arg: f.Weights.embedding})
+	f.Dispatch(0, device.Op{Kind: device.Embed, Dst: f.Activations.Hidden, Src: ids, Arg: f.tensor(arch.Embedding).weight})
+	f.scale(0, f.Activations.Hidden, f.Weights.spec.EmbeddingScale)
 }
 
-// Layer runs the hidden state through one transformer layer.
-func (f *Forward) Layer(index int) {
+// Layer runs the hidden state through one transformer layer. If its experts are
+// streamed, it stops after the router and returns false: see [Forward.Resume].
+func (f *Forward) Layer(index int) (whole bool) {
 	f.layer = index
-	w, a := &f.Weights.layers[index], &f.Activations
+	defer f.leaveLayer()
+	s, a := f.Weights.spec, &f.Activations
 
-	f.norm(0, a.normed, a.Hidden, w.attentionNorm)
-	f.project(0, a.query, a.normed, w.query, w.queryBias)
-	f.project(0, a.key, a.normed, w.key, w.keyBias)
-	f.project(0, a.value, a.normed, w.value, w.valueBias)
-	f.normHeads(a.query, w.queryNorm)
-	f.normHeads(a.key, w.keyNorm)
+	f.norm(0, a.normed, a.Hidden, arch.AttentionNorm)
+	f.project(0, a.query, a.normed, arch.Query)
+	f.project(0, a.key, a.normed, arch.Key)
+	f.project(0, a.value, a.normed, arch.Value)
+	f.normHeads(a.query, arch.QueryNorm)
+	f.normHeads(a.key, arch.KeyNorm)
+	f.scale(0, a.query, s.QueryScale())
+	row, rest := f.needed()
+	f.attend(row)
+	f.accumulate(row, &rest, rest.attended, arch.AttentionOutput, arch.AfterAttentionNorm)
 
-	// In the last layer, a row that needs no logits is done once its key and
-	// value are stored.
-	skip := 0
-	if index == len(f.Weights.layers)-1 {
-		skip = a.Hidden.Rows - f.Outputs
+	f.norm(row, rest.normed, rest.Hidden, arch.FeedNorm)
+	if s.Mixes[index] {
+		return f.mixture(row, &rest)
 	}
-	f.attend(skip)
-	rest := a.Slice(skip, a.Hidden.Rows-skip)
-	f.accumulate(skip, rest.Hidden, rest.attended, w.output, rest.normed)
+	f.project(row, rest.gate, rest.normed, arch.Gate)
+	f.project(row, rest.up, rest.normed, arch.Up)
+	f.Dispatch(row, device.Op{Kind: s.Activation, Dst: rest.gate, Src: rest.gate, Arg: rest.up})
+	f.accumulate(row, &rest, rest.gate, arch.Down, arch.AfterFeedNorm)
+	return true
+}
 
-	f.norm(skip, rest.normed, rest.Hidden, w.feedNorm)
-	f.project(skip, rest.gate, rest.normed, w.gate, device.View{})
-	f.project(skip, rest.up, rest.normed, w.up, device.View{})
-	f.Dispatch(skip, device.Op{Kind: device.SwiGLU, Dst: rest.gate, Src: rest.gate, Arg: rest.up})
-	f.accumulate(skip, rest.Hidden, rest.gate, w.down, rest.normed)
-	f.layer = device.NoLayer
+// Head turns the output rows of the hidden state into logits.
+func (f *Forward) Head(logits device.View) {
+	row := f.Activations.Hidden.Rows - f.Outputs
+	a := f.Activations.Slice(row, f.Outputs)
+	f.norm(row, a.normed, a.Hidden, arch.OutputNorm)
+	f.scale(row, a.normed, 1/f.Weights.spec.LogitDivisor)
+	f.project(row, logits, a.normed, arch.Output)
+}
+
+// needed is the rows that go on past attention. In the last layer, a row that
+// needs no logits is done once its key and value are stored.
+func (f *Forward) needed() (first int, rest Activations) {
+	if f.layer == f.Weights.spec.Layers-1 {
+		first = f.Activations.Hidden.Rows - f.Outputs
+	}
+	return first, f.Activations.Slice(first, f.Activations.Hidden.Rows-first)
 }
 
 // attend stores each sequence's keys and values, and attends from all but its
 // first skip rows.
 func (f *Forward) attend(skip int) {
-	row := 0
+	a, row, sliding := &f.Activations, 0, 0
+	if f.Weights.spec.Slides[f.layer] {
+		sliding = f.Weights.spec.Sliding
+	}
 	for _, seq := range f.Sequences {
-		a := f.Activations.Slice(row, seq.Rows)
 		f.rotate(row, a.query, seq)
 		f.rotate(row, a.key, seq)
 		f.Dispatch(row, device.Op{
-			Kind: device.Store, Src: a.key, Arg: a.value,
+			Kind: device.Store, Src: a.key.Slice(row, seq.Rows), Arg: a.value.Slice(row, seq.Rows),
 			Pos: seq.Pos, KV: seq.Cache.Layer(f.layer, seq.Pos),
 		})
 		f.Dispatch(row+skip, device.Op{
-			Kind: device.Attention, Dst: a.attended.Slice(skip, seq.Rows-skip), Src: a.query.Slice(skip, seq.Rows-skip),
-			Pos: seq.Pos + skip, KV: seq.Cache.Layer(f.layer, seq.Pos+skip),
+			Kind: device.Attention, Dst: a.attended.Slice(row+skip, seq.Rows-skip), Src: a.query.Slice(row+skip, seq.Rows-skip),
+			Pos: seq.Pos + skip, KV: seq.Cache.Layer(f.layer, seq.Pos+skip), Sliding: sliding,
 		})
 		row += seq.Rows
 	}
 }
 
-// Head turns the output rows of the hidden state into logits.
-func (f *Forward) Head(logits device.View) {
-	f.layer = device.NoLayer
-	first := f.Activations.Hidden.Rows - f.Outputs
-	a := f.Activations.Slice(first, f.Outputs)
-	f.norm(first, a.normed, a.Hidden, f.Weights.outputNorm)
-	f.project(first, logits, a.normed, f.Weights.output, device.View{})
-}
-
-func (f *Forward) norm(row int, dst, src, gain device.View) {
-	f.Dispatch(row, device.Op{Kind: device.Norm, Dst: dst, Src: src, Arg: gain, Eps: f.Weights.spec.Eps})
-}
-
-// normHeads normalises each head of x, in the architectures that have a gain.
-func (f *Forward) normHeads(x, gain device.View) {
-	if gain.Buffer != nil {
-		x.Rows, x.Cols = x.Rows*x.Cols/gain.Cols, gain.Cols
-		f.norm(0, x, x, gain)
+// mixture is the feed-forward block of a layer that has experts.
+func (f *Forward) mixture(row int, a *Activations) (whole bool) {
+	f.project(row, a.router, a.normed, arch.Router)
+	if f.Weights.Slots != nil {
+		f.Dispatch(row, device.Op{Kind: device.Route, Dst: f.Routing.expect(a.chosen.Shape), Src: a.router})
+		return false
 	}
+	f.Dispatch(row, device.Op{Kind: device.Route, Dst: a.chosen, Src: a.router})
+	f.experts(row, a, a.chosen)
+	f.combine(row, a, a.chosen)
+	return true
 }
 
-func (f *Forward) rotate(row int, x device.View, seq Sequence) {
-	for done := 0; done < seq.Rows; {
-		angles := seq.Rope.rows(seq.Pos+done, seq.Rows-done)
-		f.Dispatch(row+done, device.Op{Kind: device.Rope, Dst: x.Slice(done, angles.Rows), Arg: angles, Halves: f.Weights.spec.Halves})
-		done += angles.Rows
+// experts runs each row through the matrices of the stacks that it has chosen.
+func (f *Forward) experts(row int, a *Activations, chosen device.View) {
+	multiply := func(dst, src device.View, stack arch.Role) {
+		f.Dispatch(row, device.Op{Kind: device.Experts, Dst: dst, Src: src, Arg: f.tensor(stack).weight, Addend: chosen})
 	}
+	multiply(a.expertGate, a.normed, arch.GateExperts)
+	multiply(a.expertUp, a.normed, arch.UpExperts)
+	f.Dispatch(row, device.Op{Kind: f.Weights.spec.Activation, Dst: a.expertGate, Src: a.expertGate, Arg: a.expertUp})
+	multiply(a.expertOut, a.expertGate, arch.DownExperts)
 }
 
-// project is dst = src × matrixᵀ + bias, where bias may be absent.
-func (f *Forward) project(row int, dst, src, matrix, bias device.View) {
-	f.multiplyAdd(row, dst, src, matrix, bias, dst)
-}
-
-// accumulate is dst += src × matrixᵀ. It may overwrite spare.
-func (f *Forward) accumulate(row int, dst, src, matrix, spare device.View) {
-	f.multiplyAdd(row, dst, src, matrix, dst, spare)
-}
-
-func (f *Forward) multiplyAdd(row int, dst, src, matrix, addend, product device.View) {
-	if !f.unfused || addend.Buffer == nil {
-		f.Dispatch(row, device.Op{Kind: device.MatMul, Dst: dst, Src: src, Arg: matrix, Addend: addend})
-		return
-	}
-	f.Dispatch(row, device.Op{Kind: device.MatMul, Dst: product, Src: src, Arg: matrix})
-	f.Dispatch(row, device.Op{Kind: device.Add, Dst: dst, Src: product, Addend: addend})
+// combine adds what the chosen experts gave to the hidden state.
+func (f *Forward) combine(row int, a *Activations, chosen device.View) {
+	f.Dispatch(row, device.Op{
+		Kind: device.Combine, Dst: a.normed, Src: a.expertOut, Arg: a.router, Addend: chosen,
+		Renormalise: f.Weights.spec.Renormalise,
+	})
+	f.addResidual(row, a, arch.AfterFeedNorm)
 }

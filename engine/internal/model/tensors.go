@@ -5,95 +5,87 @@ import (
 	"slices"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/engine/internal/arch"
 	"github.com/sputter/sputter/engine/internal/gguf"
+	"github.com/sputter/sputter/engine/internal/tokenizer"
 )
 
-// A slot is the place of one tensor in the architecture.
-type slot struct {
-	name       string
-	layer      int
-	rows, cols int
-	optional   bool
-	view       *device.View
-}
-
-// slots lists the architecture's tensors, and where in w each goes.
-func (w *Weights) slots() []slot {
-	s := w.spec
-	queries, keys := s.Heads*s.HeadDim, s.KVHeads*s.HeadDim
-	noBias, noHeadNorm := s.Architecture != "qwen2", s.Architecture != "qwen3"
-	slots := []slot{
-		{"token_embd.weight", device.NoLayer, s.Vocabulary, s.Width, false, &w.embedding},
-		{"output_norm.weight", device.NoLayer, 1, s.Width, false, &w.outputNorm},
-		{"output.weight", device.NoLayer, s.Vocabulary, s.Width, true, &w.output},
-	}
-	for i := range w.layers {
-		l := &w.layers[i]
-		slots = append(slots,
-			slot{"attn_norm.weight", i, 1, s.Width, false, &l.attentionNorm},
-			slot{"attn_q.weight", i, queries, s.Width, false, &l.query},
-			slot{"attn_k.weight", i, keys, s.Width, false, &l.key},
-			slot{"attn_v.weight", i, keys, s.Width, false, &l.value},
-			slot{"attn_q.bias", i, 1, queries, noBias, &l.queryBias},
-			slot{"attn_k.bias", i, 1, keys, noBias, &l.keyBias},
-			slot{"attn_v.bias", i, 1, keys, noBias, &l.valueBias},
-			slot{"attn_q_norm.weight", i, 1, s.HeadDim, noHeadNorm, &l.queryNorm},
-			slot{"attn_k_norm.weight", i, 1, s.HeadDim, noHeadNorm, &l.keyNorm},
-			slot{"attn_output.weight", i, s.Width, queries, false, &l.output},
-			slot{"ffn_norm.weight", i, 1, s.Width, false, &l.feedNorm},
-			slot{"ffn_gate.weight", i, s.FeedForward, s.Width, false, &l.gate},
-			slot{"ffn_up.weight", i, s.FeedForward, s.Width, false, &l.up},
-			slot{"ffn_down.weight", i, s.Width, s.FeedForward, false, &l.down},
-		)
-	}
-	return slots
-}
-
-// A tensor is the data for one slot. Vectors are F32 whatever the file holds.
+// A tensor is one of the architecture's, with its data. Vectors are F32 whatever
+// the file holds.
 type tensor struct {
-	gguf.Tensor
-	slot int
+	arch.Tensor
+	stored gguf.Tensor
 }
 
-// findTensors matches the file's tensors to the slots. One left over is refused,
-// since running without it would give wrong text and no error.
+// findTensors matches the file's tensors to the architecture's. One left over is
+// refused, since running without it would give wrong text and no error.
 func (f *File) findTensors() error {
-	used := map[string]bool{ropeDivisors: true}
-	for i, s := range newWeights(&f.spec).slots() {
-		if s.layer != device.NoLayer {
-			s.name = fmt.Sprintf("blk.%d.%s", s.layer, s.name)
-		}
-		t, ok := f.source.Tensor(s.name)
-		if !ok && s.optional {
+	unused := map[string]bool{}
+	for _, t := range f.source.Tensors() {
+		unused[t.Name] = t.Name != arch.RopeDivisors
+	}
+	for wanted := range f.spec.Tensors() {
+		t, ok := f.source.Tensor(wanted.Name)
+		if !ok && wanted.Optional {
 			continue
 		}
 		if !ok {
-			return fmt.Errorf("tensor %s is missing", s.name)
+			return fmt.Errorf("tensor %s is missing", wanted.Name)
 		}
-		if err := checkShape(t, s.rows, s.cols); err != nil {
+		if err := checkShape(t, wanted.Shape); err != nil {
 			return err
 		}
-		if s.rows == 1 {
+		if len(t.Dims) == 1 {
 			t.Type, t.Data = gguf.F32, Bytes(decode(t))
 		}
-		f.tensors = append(f.tensors, tensor{t, i})
-		used[s.name] = true
+		f.tensors = append(f.tensors, tensor{wanted, t})
+		unused[t.Name] = false
 	}
 	for _, t := range f.source.Tensors() {
-		if !used[t.Name] {
-			return fmt.Errorf("tensor %s is no part of the %s architecture as sputter runs it", t.Name, f.spec.Architecture)
+		if unused[t.Name] {
+			return fmt.Errorf("tensor %s is no part of the %s architecture as sputter runs it", t.Name, f.spec.Name)
 		}
 	}
-	return nil
+	return f.checkTail()
 }
 
-func checkShape(t gguf.Tensor, rows, cols int) error {
-	want := []int{cols, rows}
-	if rows == 1 {
-		want = want[:1]
-	}
+func checkShape(t gguf.Tensor, shape []int) error {
+	want := slices.Clone(shape)
+	slices.Reverse(want)
 	if !slices.Equal(t.Dims, want) {
 		return fmt.Errorf("tensor %s has shape %v, but the metadata calls for %v", t.Name, t.Dims, want)
 	}
 	return nil
+}
+
+// checkTail refuses a file whose last weights are zeros. A downloader that makes
+// the file at its full size leaves it so, and it would run and give wrong text.
+// Biases may well be zero, and so may the rows of special tokens.
+func (f *File) checkTail() error {
+	for _, last := range slices.Backward(f.source.Tensors()) {
+		i := slices.IndexFunc(f.tensors, func(t tensor) bool { return t.Name == last.Name })
+		if i < 0 || f.tensors[i].Bias {
+			continue
+		}
+		size := device.Type(last.Type).RowSize(last.Dims[0])
+		row := len(last.Data)/size - 1
+		if role := f.tensors[i].Role; role == arch.Embedding || role == arch.Output {
+			kinds, _ := f.source.Int32s("tokenizer.ggml.token_type") // The tokenizer has checked them.
+			for row > 0 && kinds != nil && kinds[row] != tokenizer.KindNormal {
+				row--
+			}
+		}
+		if !slices.ContainsFunc(last.Data[row*size:], func(b byte) bool { return b != 0 }) {
+			return fmt.Errorf("the file ends in zeros, in tensor %s: is its download unfinished?", last.Name)
+		}
+		break
+	}
+	return nil
+}
+
+// decode is a tensor of one row as f32.
+func decode(t gguf.Tensor) []float32 {
+	values := make([]float32, t.Dims[0])
+	device.Type(t.Type).Decode(values, t.Data)
+	return values
 }

@@ -33,7 +33,9 @@ func (p *Pass) debug(outcome error) {
 	}
 
 	hidden, layer := p.activations().Hidden, p.next.layer-1
-	if p.encoded() {
+	if p.next.routed {
+		layer = p.next.layer
+	} else if p.encoded() {
 		layer = p.model.spec.Layers - 1
 	}
 	for output := range p.outputs {

@@ -4,7 +4,11 @@ import "github.com/sputter/sputter/engine/device"
 
 // A cursor is the next thing to encode. A chain has a step for each row, and any
 // other pass has one step for all of its rows.
-type cursor struct{ step, layer int }
+type cursor struct {
+	step, layer int
+	// routed means that the layer has stopped at its router, for streamed experts.
+	routed bool
+}
 
 func (p *Pass) steps() int {
 	if p.why.chained() {
@@ -25,6 +29,7 @@ func (p *Pass) encode() error {
 	f := &p.forward
 	f.Begin(p.cb)
 	f.Weights, f.Sequences = p.model.weights, p.sequences
+	f.Routing.Buffer, f.Routing.Copies = p.frame.routing, f.Routing.Copies[:0]
 	p.selectRows()
 	for more := true; more && !p.encoded(); {
 		more = p.encodeLayer()
@@ -47,10 +52,17 @@ func (p *Pass) selectRows() {
 // encodeLayer encodes the next layer, with the input before the first and the
 // picks after the last. It reports whether the command buffer can take more.
 func (p *Pass) encodeLayer() bool {
-	if p.next.layer == 0 {
-		p.encodeInput()
+	if p.next.routed {
+		p.forward.Resume(p.next.layer, p.receipt)
+		p.next.routed = false
+	} else {
+		if p.next.layer == 0 {
+			p.encodeInput()
+		}
+		if p.next.routed = !p.forward.Layer(p.next.layer); p.next.routed {
+			return false
+		}
 	}
-	p.forward.Layer(p.next.layer)
 	if p.next.layer++; p.next.layer == p.model.spec.Layers {
 		p.encodePicks()
 		p.next = cursor{step: p.next.step + 1}

@@ -17,6 +17,8 @@ const maxOversize = 64
 //	receipt | a pick an output | a verdict an output | an id a row | logits
 type frame struct {
 	scratch, result device.Buffer
+	// routing is for streamed experts only: see [model.Routing].
+	routing device.Buffer
 
 	vocabulary      int
 	header          []int32 // the receipt, picks and verdicts
@@ -36,12 +38,18 @@ func (f *frame) fit(m *Model, why Purpose, c Cut) error {
 	f.picks, f.verdicts = f.header[1:1+c.outputs], f.header[1+c.outputs:]
 
 	spec := why.BufferSpec()
-	spec.Role, spec.Size = device.RoleScratch, m.spec.ScratchSize(c.Rows)
+	spec.Role, spec.Size = device.RoleScratch, m.weights.ScratchSize(c.Rows)
 	if err := m.resize(&f.scratch, spec, c.slack/2); err != nil {
 		return err
 	}
 	spec.Role, spec.Size = device.RoleResult, m.resultSize(c.Rows, c.outputs)
-	return m.resize(&f.result, spec, c.slack/2)
+	if err := m.resize(&f.result, spec, c.slack/2); err != nil {
+		return err
+	}
+	if spec.Size = m.weights.RoutingSize(c.Rows); spec.Size == 0 {
+		return nil
+	}
+	return m.resize(&f.routing, spec, 0)
 }
 
 // resize replaces a buffer that is too small, or wastes more than slack bytes.
@@ -65,12 +73,12 @@ func (m *Model) resize(buffer *device.Buffer, spec device.BufferSpec, slack int6
 }
 
 func (f *frame) release() {
-	for _, buffer := range [...]device.Buffer{f.scratch, f.result} {
+	for _, buffer := range [...]device.Buffer{f.scratch, f.result, f.routing} {
 		if buffer != nil {
 			buffer.Release()
 		}
 	}
-	f.scratch, f.result = nil, nil
+	f.scratch, f.result, f.routing = nil, nil, nil
 }
 
 // clear erases the last results, so that a slot which nothing writes cannot

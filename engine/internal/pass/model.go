@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/engine/internal/arch"
 	"github.com/sputter/sputter/engine/internal/kv"
 	"github.com/sputter/sputter/engine/internal/model"
 )
@@ -26,8 +27,10 @@ type Config struct {
 	// RopeSegment is how many positions the RoPE tables grow by.
 	RopeSegment int
 	// Chunk is the most rows in a prefill pass.
-	Chunk   int
-	Timeout time.Duration
+	Chunk int
+	// ExpertSlots is how many experts of each layer the device holds.
+	ExpertSlots int
+	Timeout     time.Duration
 	// Debug, unless nil, is told how each command buffer ended and what it left.
 	Debug *slog.Logger
 }
@@ -39,7 +42,7 @@ type Model struct {
 	Pool *kv.Pool
 
 	file    *model.File
-	spec    *model.Spec
+	spec    *arch.Spec
 	device  device.Device
 	config  Config
 	weights *model.Weights
@@ -54,8 +57,8 @@ type Model struct {
 // Load puts a model's weights on a device.
 func Load(file *model.File, dev device.Device, config Config, why Purpose) (_ *Model, err error) {
 	m := &Model{file: file, spec: file.Spec(), device: dev, config: config, budget: dev.Info().Memory}
-	m.Pool = kv.NewPool(m.allocate, m.spec.KVLayout(config.KV), m.spec.Layers, m.budget)
-	if m.weights, err = file.Upload(m.allocate, why.BufferSpec()); err != nil {
+	m.Pool = kv.NewPool(m.allocate, m.spec, config.KV, m.budget)
+	if m.weights, err = file.Upload(m.allocate, config.ExpertSlots, why.BufferSpec()); err != nil {
 		return nil, err
 	}
 	return m, nil

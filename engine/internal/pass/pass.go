@@ -92,7 +92,7 @@ func (p *Pass) write(vectors []float32) (err error) {
 }
 
 func (p *Pass) activations() model.Activations {
-	return p.model.spec.Activations(p.frame.scratch, len(p.ids))
+	return p.model.weights.Activations(p.frame.scratch, len(p.ids))
 }
 
 // submit encodes and commits the next command buffer.
@@ -104,6 +104,10 @@ func (p *Pass) submit() (err error) {
 		return fmt.Errorf("%v: %w", p.label, err)
 	}
 	p.cb, p.receipt = cb, p.model.newReceipt()
+	if slots := p.model.weights.Slots; slots != nil {
+		slots.Lock()
+		defer slots.Unlock()
+	}
 	if err := p.encode(); err != nil {
 		return fmt.Errorf("%v: %w", p.label, err)
 	}
@@ -148,7 +152,7 @@ func (p *Pass) check(ctx context.Context) (err error) {
 	if p.frame.receipt() != p.receipt {
 		return fmt.Errorf("%v: the command buffer reported success, but left no receipt: it did not run", p.label)
 	}
-	return nil
+	return p.checkRouting()
 }
 
 // proceed follows a good command buffer with the next, if there is one.

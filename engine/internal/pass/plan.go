@@ -28,6 +28,10 @@ func (m *Model) Plan(why Purpose, pos, want int, divisible bool) (Cut, error) {
 	if why.Phase == device.PhasePrefill {
 		want = min(want, m.config.Chunk)
 	}
+	// Sliding layers take pages as a pass needs them, so a shorter one needs fewer.
+	for divisible && want > 1 && !m.Pool.CanHold(pos, want) {
+		want /= 2
+	}
 	var needed int64
 	for _, path := range [...]*Path{why.Path, split} {
 		for rows := want; rows == want || divisible && rows > 0; rows /= 2 {
@@ -88,7 +92,7 @@ func (m *Model) workingSet(path *Path, pos, rows, outputs int) int64 {
 
 // sharedSet is the part of a working set that the sequences in a batch share.
 func (m *Model) sharedSet(path *Path, rows, outputs int) int64 {
-	frame := int64(m.spec.ScratchSize(rows) + m.resultSize(rows, outputs))
+	frame := int64(m.weights.ScratchSize(rows) + m.weights.RoutingSize(rows) + m.resultSize(rows, outputs))
 	if path.ByLayer {
 		return frame + m.weights.SplitSize()
 	}
@@ -97,9 +101,9 @@ func (m *Model) sharedSet(path *Path, rows, outputs int) int64 {
 
 // ownSet is a sequence's part of a working set: its KV and its RoPE segments.
 func (m *Model) ownSet(path *Path, pos, rows int) int64 {
-	size := m.Pool.LayerSize(pos, rows)
-	if !path.ByLayer {
-		size *= int64(m.spec.Layers)
+	size, largest := m.Pool.Bound(pos, rows)
+	if path.ByLayer {
+		size = largest
 	}
-	return size + m.spec.RopeSize(m.config.RopeSegment, pos, rows)
+	return size + m.file.RopeSize(m.config.RopeSegment, pos, rows)
 }

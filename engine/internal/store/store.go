@@ -6,6 +6,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -23,7 +24,7 @@ import (
 	"github.com/sputter/sputter/internal/outfile"
 )
 
-// layout changes when the converter's output does, which retires older files.
+// layout is the cache's folder. Users keep downloads in it, so it does not change.
 const layout = "models-v1"
 
 // Dir returns the root of the cache, which may not exist yet.
@@ -50,7 +51,7 @@ func cachePath(elements ...string) (string, error) {
 func Locate(ctx context.Context, name string, progress io.Writer) (path string, err error) {
 	switch {
 	case isBuiltin(name):
-		path, err = locateBuiltin()
+		path, err = locateBuiltin(cmp.Or(name, "builtin"))
 	case isRemote(name):
 		path, err = locateRemote(ctx, name[len(remotePrefix):], progress)
 	case isFolder(name):
@@ -64,7 +65,7 @@ func Locate(ctx context.Context, name string, progress io.Writer) (path string, 
 	return path, nil
 }
 
-func isBuiltin(name string) bool { return name == "" || name == "builtin" }
+func isBuiltin(name string) bool { return name == "" || builtin.Named(name) != nil }
 
 func isFolder(name string) bool {
 	info, err := os.Stat(name)
@@ -84,9 +85,9 @@ func checkFile(name string) error {
 	return err
 }
 
-func locateBuiltin() (string, error) {
-	model := builtin.GGUF()
-	path, err := cachePath("builtin", fmt.Sprintf("%08x", crc32.ChecksumIEEE(model)), "builtin.gguf")
+func locateBuiltin(name string) (string, error) {
+	model := builtin.Named(name)
+	path, err := cachePath("builtin", fmt.Sprintf("%08x", crc32.ChecksumIEEE(model)), name+".gguf")
 	if err != nil || exist(path) {
 		return path, err
 	}
@@ -131,6 +132,7 @@ func fingerprint(folder string) (string, error) {
 		return "", err
 	}
 	var state strings.Builder
+	fmt.Fprintln(&state, convert.Version)
 	var names []string
 	for _, entry := range entries {
 		names = append(names, entry.Name())

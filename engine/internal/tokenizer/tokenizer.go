@@ -141,7 +141,7 @@ func (v *vocabulary) marker(f *gguf.File, role string, fallback int32) (int32, e
 
 // endOfTurn lists control tokens that end a reply even where the metadata names
 // only one end-of-sequence token. llama.cpp stops at the same ones.
-var endOfTurn = []string{"<|endoftext|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>"}
+var endOfTurn = []string{"<|endoftext|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>", "<end_of_turn>"}
 
 func (t *Tokenizer) readMarkers(f *gguf.File, v *vocabulary, defaultBOS, defaultEOS int32) (err error) {
 	if t.bos, err = v.marker(f, "bos", defaultBOS); err != nil {
