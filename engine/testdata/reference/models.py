@@ -81,6 +81,7 @@ GRANITE_MOE: Record = {
     "logits_scaling": 6.0,
 }
 GEMMA3: Record = {"model_type": "gemma3_text", "sliding_window": 12, "query_pre_attn_scalar": 64}
+QWEN3_MOE: Record = {"model_type": "qwen3_moe", "moe_intermediate_size": 256, "num_experts": 4, "num_experts_per_tok": 2}
 SLIDING, FULL = "sliding_attention", "full_attention"
 RANDOM_PROMPT = "the keeper counted 1234567 ships as they came in, and it's the LAMP that was lit: if (x != y) { return café }"
 RANDOM: list[tuple[str, str, str, int, Record]] = [
@@ -95,6 +96,7 @@ RANDOM: list[tuple[str, str, str, int, Record]] = [
     ("qwen2-yarn-tied", "qwen2", "BF16", 1, {"model_type": "qwen2", "rope_scaling": YARN | {"attention_factor": 1.3}}),
     ("granitemoe-tied", "smollm", "BF16", 1, GRANITE_MOE),
     ("gemma3-tied", "sentencepiece", "BF16", 1, GEMMA3 | {"sliding_window_pattern": 2, "rope_scaling": {"rope_type": "linear", "factor": 8.0}}),
+    ("qwen3_moe-untied", "qwen2", "BF16", 2, QWEN3_MOE | {"norm_topk_prob": True}),
 ]
 # llama.cpp runs these with a setting left out, or not at all.
 BEYOND_LLAMA_CPP: list[tuple[str, str, str, int, Record]] = [
@@ -107,6 +109,9 @@ BEYOND_LLAMA_CPP: list[tuple[str, str, str, int, Record]] = [
     ("gemma3-typed-untied", "sentencepiece", "F32", 1, GEMMA3 | {
         "num_hidden_layers": 3, "layer_types": [FULL, SLIDING, SLIDING], "query_pre_attn_scalar": 24, "attention_bias": True,
         "rope_parameters": {FULL: YARN | {"rope_theta": 30000.0}, SLIDING: {"rope_type": "default", "rope_theta": 200.0}},
+    }),
+    ("qwen3_moe-fused-tied", "qwen2", "F16", 1, QWEN3_MOE | {
+        "num_hidden_layers": 4, "decoder_sparse_step": 2, "mlp_only_layers": [3], "use_sliding_window": True, "sliding_window": 14,
     }),
 ]
 
