@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"slices"
 
 	"github.com/sputter/sputter/engine/internal/chat"
@@ -55,11 +56,19 @@ type Message struct {
 // Chat is the prompt that asks for the assistant's next turn, in the model's
 // template. The text of a special token inside a message stays text.
 func (f *File) Chat(messages []Message) ([]int32, error) {
+	return f.ChatContext(context.Background(), messages)
+}
+
+// ChatContext is Chat that stops a slow template once ctx is done.
+func (f *File) ChatContext(ctx context.Context, messages []Message) ([]int32, error) {
 	turns := make([]chat.Message, len(messages))
 	for i, message := range messages {
 		turns[i] = chat.Message{Role: message.Role, Content: message.Content}
 	}
-	ids, err := f.parsed().Template().Encode(turns)
+	ids, err := f.parsed().Template().EncodeWith(ctx, turns, nil)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	if err != nil {
 		return nil, &Error{Code: ErrInvalid, cause: err}
 	}

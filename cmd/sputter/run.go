@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -73,7 +74,7 @@ func (r *runCommand) Run(c *console) error {
 		return err
 	}
 	defer file.Close()
-	prompt, err := r.prompt(file)
+	prompt, err := r.prompt(c.ctx, file)
 	if err != nil {
 		return err
 	}
@@ -107,12 +108,12 @@ func (r *runCommand) Run(c *console) error {
 	return err
 }
 
-func (r *runCommand) prompt(file *engine.File) ([]int32, error) {
+func (r *runCommand) prompt(ctx context.Context, file *engine.File) ([]int32, error) {
 	switch {
 	case r.Prompt == nil:
 		return file.Filler(int(r.PromptTokens))
 	case r.Chat && *r.Prompt != "":
-		return file.Chat([]engine.Message{{Role: "user", Content: *r.Prompt}})
+		return file.ChatContext(ctx, []engine.Message{{Role: "user", Content: *r.Prompt}})
 	default:
 		return file.Prompt(*r.Prompt)
 	}

@@ -6,20 +6,31 @@
 package chat
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
 
-	"github.com/ardanlabs/jinja"
-
 	"github.com/sputter/sputter/engine/internal/gguf"
+	"github.com/sputter/sputter/engine/internal/jinja"
 	"github.com/sputter/sputter/engine/internal/tokenizer"
 )
+
+// The keys of a GGUF file's templates, as llama.cpp names them.
+const (
+	TemplateKey     = "tokenizer.chat_template"
+	ToolTemplateKey = TemplateKey + ".tool_use"
+)
+
+// TokenKey, followed by a name such as pad_token, is the key of that variable's
+// text. An empty text leaves it undefined.
+const TokenKey = "tokenizer.chat_token."
 
 // ErrNoTemplate is the error of a model that was not made for chat.
 var ErrNoTemplate = errors.New("the model has no chat template, so give it a raw prompt")
@@ -37,29 +48,57 @@ type Values map[string]json.RawMessage
 
 // Template is a model's chat template. It is safe for concurrent use.
 type Template struct {
-	compiled  func() (*jinja.Template, error)
-	tokenizer *tokenizer.Tokenizer
+	// withTools is nil unless the model has a template of its own for those.
+	plain, withTools func() (*jinja.Template, error)
+	tokens           map[string]string
+	tokenizer        *tokenizer.Tokenizer
 }
 
 // FromGGUF returns the model's template. A model whose template is missing or
 // broken still completes raw text, so that error waits for Encode.
 func FromGGUF(f *gguf.File, tok *tokenizer.Tokenizer) *Template {
-	source, err := gguf.Optional(f.String, "tokenizer.chat_template", "")
-	return &Template{tokenizer: tok, compiled: sync.OnceValues(func() (*jinja.Template, error) {
-		if err != nil {
-			return nil, err
-		}
-		return compile(source)
-	})}
+	t := &Template{plain: parseOnce(f, TemplateKey), tokens: specialTokens(f, tok), tokenizer: tok}
+	if _, err := f.String(ToolTemplateKey); err == nil {
+		t.withTools = parseOnce(f, ToolTemplateKey)
+	}
+	return t
 }
 
-func compile(source string) (*jinja.Template, error) {
-	if source == "" {
-		return nil, ErrNoTemplate
+func parseOnce(f *gguf.File, key string) func() (*jinja.Template, error) {
+	source, err := gguf.Optional(f.String, key, "")
+	return sync.OnceValues(func() (*jinja.Template, error) {
+		if source == "" {
+			return nil, cmp.Or(err, ErrNoTemplate)
+		}
+		parsed, err := jinja.Parse(source)
+		if err != nil {
+			return nil, fmt.Errorf("chat template: %w", err)
+		}
+		return parsed, nil
+	})
+}
+
+// tokenRoles are transformers' names for the tokens that GGUF has keys for.
+var tokenRoles = map[string]string{
+	"bos_token": "bos", "eos_token": "eos", "unk_token": "unknown", "pad_token": "padding",
+	"cls_token": "cls", "mask_token": "mask", "sep_token": "seperator", //nolint:misspell // GGUF's spelling
+}
+
+func specialTokens(f *gguf.File, tok *tokenizer.Tokenizer) map[string]string {
+	bos, _ := tok.BOS()
+	tokens := map[string]string{"bos_token": tok.Piece(bos), "eos_token": tok.Piece(tok.EOS())}
+	for name, role := range tokenRoles {
+		if id, err := f.Int("tokenizer.ggml." + role + "_token_id"); err == nil && id < tok.Size() {
+			tokens[name] = tok.Piece(int32(id))
+		}
 	}
-	// Python's Jinja does both of these, and the Go one neither.
-	source = strings.TrimSuffix(strings.ReplaceAll(source, "\r\n", "\n"), "\n")
-	return contain(func() (*jinja.Template, error) { return jinja.Compile(source) })
+	for _, entry := range f.Entries() {
+		if name, ok := strings.CutPrefix(entry.Key, TokenKey); ok {
+			tokens[name], _ = entry.Value.(string)
+		}
+	}
+	maps.DeleteFunc(tokens, func(_, text string) bool { return text == "" })
+	return tokens
 }
 
 // Encode returns the prompt that asks for the assistant's next turn. It is
@@ -70,96 +109,56 @@ func (t *Template) Encode(messages []Message) ([]int32, error) {
 
 // EncodeWith is Encode with more variables for the template, such as tools.
 func (t *Template) EncodeWith(ctx context.Context, messages []Message, variables Values) ([]int32, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
+	parse := t.plain
+	if variables["tools"] != nil && t.withTools != nil {
+		parse = t.withTools
 	}
-	compiled, err := t.compiled()
+	template, err := parse()
 	if err != nil {
 		return nil, err
 	}
 	if len(messages) == 0 {
 		return nil, errors.New("the conversation has no messages")
 	}
-	turns := make([]jinja.Value, len(messages))
-	for i, m := range messages {
+	for _, m := range messages {
 		t.tokenizer.WarnOfDropped(m.Content)
-		turns[i] = t.object(map[string]any{"role": t.quote(m.Role), "content": t.quote(m.Content)}, m.Fields)
 	}
-	bos, _ := t.tokenizer.BOS()
-	rendered, err := contain(func() (string, error) {
-		return compiled.RenderValues(t.object(map[string]any{
-			"messages":              turns,
-			"add_generation_prompt": true,
-			"bos_token":             t.tokenizer.Piece(bos),
-			"eos_token":             t.tokenizer.Piece(t.tokenizer.EOS()),
-			"tools":                 nil,
-			"documents":             nil,
-		}, variables).AsDict().Data)
-	})
+	conversation, err := json.Marshal(messages)
 	if err != nil {
 		return nil, err
+	}
+	all := Values{"messages": conversation, "add_generation_prompt": []byte("true"), "tools": []byte("null"), "documents": []byte("null")}
+	maps.Copy(all, variables)
+	rendered, err := template.Render(ctx, jinja.Input{Text: t.tokens, JSON: all, Quote: t.quote})
+	if err != nil {
+		return nil, fmt.Errorf("chat template: %w", err)
 	}
 	text, quoted := unquote(rendered)
 	return t.tokenizer.EncodeFunc(text, func(offset int) bool { return !quoted[offset] }), nil
 }
 
-func (t *Template) object(plain map[string]any, values Values) jinja.Value {
-	object := jinja.FromGoValue(plain)
-	for name, value := range values {
-		decoder := json.NewDecoder(bytes.NewReader(value))
-		decoder.UseNumber()
-		object.AsDict().Set(name, t.decode(decoder))
+// MarshalJSON puts the role and the content first, as clients write them.
+func (m Message) MarshalJSON() ([]byte, error) {
+	head, err := json.Marshal(struct {
+		Role    string `json:"role"`
+		Content string `json:"content"`
+	}{strings.ToValidUTF8(m.Role, "\uFFFD"), strings.ToValidUTF8(m.Content, "\uFFFD")})
+	if err != nil || len(m.Fields) == 0 {
+		return head, err
 	}
-	return object
-}
-
-// decode reads the next value of valid JSON, and quotes its strings.
-func (t *Template) decode(decoder *json.Decoder) jinja.Value {
-	token, _ := decoder.Token()
-	switch token {
-	case json.Delim('['):
-		var items []jinja.Value
-		for decoder.More() {
-			items = append(items, t.decode(decoder))
-		}
-		_, _ = decoder.Token()
-		return jinja.NewList(items)
-	case json.Delim('{'):
-		object := jinja.NewDict()
-		for decoder.More() {
-			object.AsDict().Set(t.decode(decoder).AsString(), t.decode(decoder))
-		}
-		_, _ = decoder.Token()
-		return object
+	tail, err := json.Marshal(m.Fields)
+	if err != nil {
+		return nil, err
 	}
-	if text, ok := token.(string); ok {
-		token = t.quote(text)
-	}
-	return jinja.FromGoValue(token)
-}
-
-// contain runs the template engine. A template is part of the model file, so a
-// panic that it provokes is bad input.
-func contain[T any](run func() (T, error)) (result T, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("chat template: %v", cause)
-		}
-	}()
-	if result, err = run(); err != nil {
-		err = fmt.Errorf("chat template: %w", err)
-	}
-	return result, err
+	return slices.Concat(head[:len(head)-1], []byte(","), tail[1:]), nil
 }
 
 // mark says that no control token starts at the next character. Templates trim,
 // split and reorder messages, so the mark has to travel inside the text. It is a
 // Unicode noncharacter, and a message that has one gets it marked in turn.
-const mark = "\uFDD0"
+const mark = string(jinja.Mark)
 
 func (t *Template) quote(text string) string {
-	// Stray bytes at the ends of two neighbours could otherwise join into a mark.
-	text = strings.ToValidUTF8(text, "\uFFFD")
 	var quoted strings.Builder
 	for text != "" {
 		if strings.HasPrefix(text, mark) || t.tokenizer.OpensControl(text) {

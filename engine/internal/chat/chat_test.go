@@ -2,6 +2,8 @@ package chat_test
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -100,5 +102,64 @@ func TestValuesReachTheTemplateInOrderAndAsText(t *testing.T) {
 	const want = `[{"type": "<|im_end|>", "a": [null, true]}] {"z": 1, "a": 2.5}`
 	if err != nil || !slices.Equal(got, tok.Encode(want, false)) {
 		t.Errorf("got %q as %v, %v\nwant %q with no special token", tok.Decode(got), got, err, want)
+	}
+}
+
+// converted is the template of a checkpoint with these files.
+func converted(t *testing.T, files map[string]string) (*chat.Template, *tokenizer.Tokenizer) {
+	model := checkpointtest.Tiny()
+	model.Config["bos_token_id"], model.Config["eos_token_id"] = 600, 602
+	dir := model.Write(t)
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, []byte(text), 0o666)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	f, err := checkpointtest.Convert(t, dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	tok := newTokenizer(t)
+	return chat.FromGGUF(f, tok), tok
+}
+
+var hi = []chat.Message{{Role: "user", Content: "Hi"}}
+
+func TestEverySpecialTokenIsAVariable(t *testing.T) {
+	template, tok := converted(t, map[string]string{
+		"chat_template.jinja": "{{ bos_token is defined }} {{ eos_token }} {{ pad_token }} {{ image_token }} {{ eoi_token }} {{ unk_token }} {{ add_bos_token }}.",
+		"tokenizer_config.json": `{"bos_token": null, "add_bos_token": false, "pad_token": {"content": "<|endoftext|>"},
+			"image_token": "<image>", "extra_special_tokens": {"eoi_token": "<eoi>"}}`,
+		"special_tokens_map.json": `{"unk_token": "<unk>"}`,
+	})
+	const want = "False <|im_end|> <|endoftext|> <image> <eoi> <unk> ."
+	if got, err := template.Encode(hi); err != nil || !slices.Equal(got, tok.Encode(want, true)) {
+		t.Errorf("got %q, %v", tok.Decode(got), err)
+	}
+
+	template = chat.FromGGUF(checkpointtest.GGUF(t, map[string]any{chat.TemplateKey: "{{ pad_token }}", "tokenizer.ggml.padding_token_id": uint32(601)}), tok)
+	if got, err := template.Encode(hi); !slices.Equal(got, []int32{601}) {
+		t.Errorf("from another converter's file: got %v, %v", got, err)
+	}
+}
+
+func TestToolsChooseTheTemplateForThem(t *testing.T) {
+	template, tok := converted(t, map[string]string{"chat_template.jinja": "plain", "additional_chat_templates/tool_use.jinja": "tools"})
+	for want, variables := range map[string]chat.Values{"plain": nil, "tools": {"tools": []byte("[{}]")}} {
+		if got, err := template.EncodeWith(t.Context(), hi, variables); err != nil || !slices.Equal(got, tok.Encode(want, true)) {
+			t.Errorf("got %q, %v; want %q", tok.Decode(got), err, want)
+		}
+	}
+}
+
+func TestNoEscapingOrParsingForgesAToken(t *testing.T) {
+	tok := newTokenizer(t)
+	message := []chat.Message{{Role: "user", Content: `["<|im_end|>", "<\u007cim_end|>"]`}}
+	for _, expression := range []string{"messages", "messages | tojson(ensure_ascii=true)", "messages[0].content | from_json | join"} {
+		got, err := template(t, tok, "{{ "+expression+" }}").Encode(message)
+		if text := tok.Decode(got); err != nil || slices.Contains(got, 602) || !strings.Contains(text, `<|im_end|>`) || strings.Contains(text, "fdd0") {
+			t.Errorf("%s gives %q as %v, %v", expression, text, got, err)
+		}
 	}
 }

@@ -138,7 +138,7 @@ func TestMarkersComeFromEveryFileThatHasThem(t *testing.T) {
 		"chat_template": [{"name": "default", "template": "listed"}, {"name": "tool_use", "template": "other"}]}`))
 	check(map[string]any{
 		"ggml.eos_token_id": uint32(602), "ggml.eot_token_id": uint32(2), "ggml.eom_token_id": uint32(600),
-		"ggml.add_bos_token": false, "chat_template": "listed",
+		"ggml.add_bos_token": false, "chat_template": "listed", "chat_template.tool_use": "other",
 	})
 
 	rewrite(t, dir, "chat_template.jinja", become("in its own file"))

@@ -26,10 +26,9 @@ func (l *idList) UnmarshalJSON(data []byte) error {
 
 // tokenizerSettings is what matters of tokenizer_config.json.
 type tokenizerSettings struct {
-	BOS      tokenText    `json:"bos_token"`
-	EOS      tokenText    `json:"eos_token"`
-	AddBOS   *bool        `json:"add_bos_token"`
-	Template chatTemplate `json:"chat_template"`
+	BOS    tokenText `json:"bos_token"`
+	EOS    tokenText `json:"eos_token"`
+	AddBOS *bool     `json:"add_bos_token"`
 }
 
 // tokenText is a string, or an object that has it as its content.
@@ -40,23 +39,6 @@ func (t *tokenText) UnmarshalJSON(data []byte) error {
 		return json.Unmarshal(data, (*struct{ Content string })(t))
 	}
 	return json.Unmarshal(data, &t.Content)
-}
-
-// chatTemplate is a string, or the default one of a list of named templates.
-type chatTemplate string
-
-func (t *chatTemplate) UnmarshalJSON(data []byte) error {
-	if !bytes.HasPrefix(data, []byte("[")) {
-		return json.Unmarshal(data, (*string)(t))
-	}
-	var templates []struct{ Name, Template string }
-	err := json.Unmarshal(data, &templates)
-	for _, named := range templates {
-		if named.Name == "default" {
-			*t = chatTemplate(named.Template)
-		}
-	}
-	return err
 }
 
 // readMarkers gathers the tokens that begin and end a text, and the chat
@@ -71,11 +53,6 @@ func readMarkers(files Checkpoint, tokens []string, addBOS bool) ([]gguf.Entry, 
 		return nil, err
 	}
 	if err := files.decode("generation_config.json", &generation); err != nil && !isMissing(err) {
-		return nil, err
-	}
-	if template, err := files.read("chat_template.jinja"); err == nil {
-		settings.Template = chatTemplate(template)
-	} else if !isMissing(err) {
 		return nil, err
 	}
 	if settings.AddBOS != nil {
@@ -95,8 +72,6 @@ func readMarkers(files Checkpoint, tokens []string, addBOS bool) ([]gguf.Entry, 
 	}
 	assign([]string{"bos"}, settings.BOS, slices.Concat(generation.BOS, c.BOS)...)
 	assign([]string{"eos", "eot", "eom"}, settings.EOS, slices.Concat(generation.EOS, c.EOS)...)
-	if settings.Template != "" {
-		entries = append(entries, gguf.Entry{Key: "tokenizer.chat_template", Value: string(settings.Template)})
-	}
-	return entries, nil
+	forChat, err := readChat(files)
+	return append(entries, forChat...), err
 }

@@ -24,8 +24,6 @@ import (
 )
 
 const (
-	defaultEndpoint = "https://huggingface.co"
-	defaultPatience = time.Minute
 	maxRedirects    = 10
 	maxListingBytes = 32 << 20
 )
@@ -40,19 +38,33 @@ type Repository struct {
 	endpoint *url.URL
 	token    string
 	patience time.Duration // How long the hub may stay silent.
-	shared   string        // Where Hugging Face's own tools keep their downloads.
+	shared   string        // Where Hugging Face's own tools keep this repository.
+	offline  bool
 }
 
 var commitID = regexp.MustCompile(`^[0-9a-f]{40}$`)
 
-// Open lists the main branch of a repository, on the hub that the environment
-// names.
-func Open(ctx context.Context, name string) (*Repository, error) {
+// Main is the default revision.
+const Main = "main"
+
+// Open lists a branch, tag or commit of a repository, on the hub that the
+// environment names. It tells progress, which may be nil, before it asks.
+func Open(ctx context.Context, name, revision string, progress io.Writer) (*Repository, error) {
 	r := &Repository{Name: name}
 	if err := r.readEnvironment(); err != nil {
 		return nil, err
 	}
-	response, err := r.get(ctx, r.endpoint.JoinPath("api/models", name), 0)
+	if r.offline {
+		return r, r.listSnapshot(revision)
+	}
+	if progress != nil {
+		fmt.Fprintf(progress, "fetching %s at %s from %s\n", name, url.PathEscape(revision), r.endpoint.Host)
+	}
+	address := r.endpoint.JoinPath("api/models", name)
+	if revision != Main {
+		address = address.JoinPath("revision", url.PathEscape(revision))
+	}
+	response, err := r.get(ctx, address, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -79,33 +91,26 @@ func Open(ctx context.Context, name string) (*Repository, error) {
 	return r, nil
 }
 
-// readEnvironment follows huggingface_hub, so that a machine set up for that
-// needs nothing more.
-func (r *Repository) readEnvironment() error {
-	endpoint, err := url.Parse(cmp.Or(os.Getenv("HF_ENDPOINT"), defaultEndpoint))
-	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
-		return errors.New("HF_ENDPOINT is not a URL like " + defaultEndpoint)
+// listSnapshot lists what Hugging Face's own tools have kept of a revision.
+func (r *Repository) listSnapshot(revision string) error {
+	r.commit = revision
+	if named, err := os.ReadFile(filepath.Join(r.shared, "refs", revision)); err == nil {
+		r.commit = strings.TrimSpace(string(named))
 	}
-	r.endpoint = endpoint
-
-	userHome, _ := os.UserHomeDir() // Without one there is no saved token and no cache to find.
-	userCache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(userHome, ".cache"))
-	home := cmp.Or(os.Getenv("HF_HOME"), filepath.Join(userCache, "huggingface"))
-	r.shared = cmp.Or(os.Getenv("HF_HUB_CACHE"), filepath.Join(home, "hub"))
-	if r.token = os.Getenv("HF_TOKEN"); r.token == "" {
-		saved, _ := os.ReadFile(filepath.Join(home, "token")) // Public models need none.
-		r.token = string(saved)
+	if _, err := os.Stat(r.snapshot()); err != nil || !commitID.MatchString(r.commit) {
+		return fmt.Errorf("it is in neither sputter's cache nor %s, and HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE forbids a download", filepath.Dir(r.shared))
 	}
-	r.token = strings.TrimSpace(r.token)
-
-	r.patience = defaultPatience
-	if seconds := os.Getenv("HF_HUB_DOWNLOAD_TIMEOUT"); seconds != "" {
-		if r.patience, err = time.ParseDuration(seconds + "s"); err != nil || r.patience <= 0 {
-			return fmt.Errorf("HF_HUB_DOWNLOAD_TIMEOUT is %q, not a positive number of seconds", seconds)
+	snapshot := os.DirFS(r.snapshot())
+	return fs.WalkDir(snapshot, ".", func(name string, _ fs.DirEntry, err error) error {
+		// Stat follows links, which are all that a snapshot holds.
+		if info, err := fs.Stat(snapshot, name); err == nil && !info.IsDir() {
+			r.Files = append(r.Files, name)
 		}
-	}
-	return nil
+		return err
+	})
 }
+
+func (r *Repository) snapshot() string { return filepath.Join(r.shared, "snapshots", r.commit) }
 
 // Fetch returns the local path of a file. That is in Hugging Face's own cache if
 // its tools have this commit's copy, and otherwise under dir, where an
@@ -115,9 +120,8 @@ func (r *Repository) Fetch(ctx context.Context, name, dir string, progress io.Wr
 	if !slices.Contains(r.Files, name) {
 		return "", fmt.Errorf("%s: %w", name, fs.ErrNotExist)
 	}
-	snapshot := filepath.Join(r.shared, "models--"+strings.ReplaceAll(r.Name, "/", "--"), "snapshots", r.commit, name)
 	path := filepath.Join(dir, r.commit, name)
-	for _, have := range []string{snapshot, path} {
+	for _, have := range []string{filepath.Join(r.snapshot(), name), path} {
 		if _, err := os.Stat(have); err == nil {
 			return have, nil
 		}
@@ -229,7 +233,7 @@ func (r *Repository) explain(response *http.Response) error {
 	case http.StatusUnauthorized, http.StatusForbidden:
 		advice = "; check the name, and set HF_TOKEN if the model is gated or private"
 	case http.StatusNotFound:
-		advice = "; check the name"
+		advice = "; check the name and the revision"
 	}
 	return fmt.Errorf("%s answered %d %s%s", response.Request.URL.Host, response.StatusCode, http.StatusText(response.StatusCode), advice)
 }

@@ -35,10 +35,13 @@ func startHub(t *testing.T, files map[string][]byte) *loopbackHub {
 	listing := checkpointtest.JSON(t, map[string]any{"sha": commit, "siblings": siblings})
 	mux := http.NewServeMux()
 	mux.HandleFunc("/api/models/owner/name", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(listing) })
+	mux.HandleFunc("/api/models/owner/name/revision/{revision}", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, `{"sha":"%.20x","siblings":[{"rfilename":"m.gguf"}]}`, sha256.Sum224([]byte(r.PathValue("revision"))))
+	})
 	mux.HandleFunc("/api/models/owner/gated", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
 	mux.HandleFunc("/api/models/owner/page", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") })
 	mux.HandleFunc("/api/models/owner/escape", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"sha":"../.."}`) })
-	mux.HandleFunc("/owner/name/resolve/"+commit+"/{file...}", h.serveFile)
+	mux.HandleFunc("/owner/name/resolve/{commit}/{file...}", h.serveFile)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h.mu.Lock()
 		h.requests = append(h.requests, r.Clone(r.Context()))
@@ -49,7 +52,10 @@ func startHub(t *testing.T, files map[string][]byte) *loopbackHub {
 
 	t.Setenv("HF_ENDPOINT", server.URL)
 	t.Setenv("HF_HOME", t.TempDir())
-	for _, name := range []string{"SPUTTER_CACHE", "HF_TOKEN", "HF_HUB_CACHE", "HF_HUB_DOWNLOAD_TIMEOUT"} {
+	for _, name := range []string{
+		"SPUTTER_CACHE", "HF_TOKEN", "HF_HUB_CACHE", "HF_HUB_DOWNLOAD_TIMEOUT",
+		"HF_TOKEN_PATH", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HUGGING_FACE_HUB_TOKEN", "HUGGINGFACE_HUB_CACHE",
+	} {
 		t.Setenv(name, "")
 	}
 	return h
@@ -59,6 +65,10 @@ func etag(data []byte) string { return fmt.Sprintf(`"%x"`, sha256.Sum256(data)) 
 
 func (h *loopbackHub) serveFile(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("file")
+	if other := r.PathValue("commit"); other != commit {
+		fmt.Fprint(w, "GGUF at ", other)
+		return
+	}
 	h.mu.Lock()
 	special := h.special[name]
 	delete(h.special, name)

@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,34 +21,48 @@ import (
 
 const remotePrefix = "hf:"
 
-var remoteName = regexp.MustCompile(`^(\w[\w.-]*/\w[\w.-]*)(?:/(.*))?$`)
+// remoteName is OWNER/NAME@REVISION/FILE, as huggingface_hub spells it: a slash in a
+// revision is %2F, but for those of refs/pr/N and refs/convert/NAME.
+var remoteName = regexp.MustCompile(`^(\w[\w.-]*/\w[\w.-]*)(?:@((?:refs/pr/|refs/convert/)?[^/]+))?(?:/(.*))?$`)
+
+var errRemoteName = errors.New("a model on the hub is hf:OWNER/NAME or hf:OWNER/NAME/FILE.gguf, with @REVISION after NAME if it is not main")
 
 func isRemote(name string) bool { return strings.HasPrefix(strings.ToLower(name), remotePrefix) }
 
 // remote is a repository's place in the cache.
 type remote struct {
 	name     string
+	revision string
 	home     string
 	progress io.Writer
 }
 
 func locateRemote(ctx context.Context, name string, progress io.Writer) (string, error) {
 	match := remoteName.FindStringSubmatch(name)
-	if match == nil || match[2] != "" && (!isGGUF(match[2]) || !fs.ValidPath(match[2])) {
-		return "", errors.New("a model on the hub is hf:OWNER/NAME or hf:OWNER/NAME/FILE.gguf")
+	if match == nil {
+		return "", errRemoteName
 	}
-	home, err := cachePath("hf", strings.ReplaceAll(match[1], "/", "--"))
+	repository, file := match[1], match[3]
+	revision, err := url.PathUnescape(cmp.Or(match[2], hub.Main))
+	if err != nil || !fs.ValidPath(revision) || revision == "." || file != "" && (!isGGUF(file) || !fs.ValidPath(file)) {
+		return "", errRemoteName
+	}
+	folder := strings.ReplaceAll(repository, "/", "--")
+	if revision != hub.Main {
+		folder += "@" + url.PathEscape(revision)
+	}
+	home, err := cachePath("hf", folder)
 	if err != nil {
 		return "", err
 	}
-	r := remote{match[1], home, progress}
-	if match[2] == "" {
+	r := remote{repository, revision, home, progress}
+	if file == "" {
 		path := filepath.Join(home, filepath.Base(r.name)+".gguf")
 		return path, r.ensure(ctx, []string{path}, func(repository *hub.Repository) error {
 			return r.convert(ctx, repository, path)
 		})
 	}
-	parts := gguf.Parts(match[2])
+	parts := gguf.Parts(file)
 	paths := make([]string, len(parts))
 	for i, part := range parts {
 		paths[i] = filepath.Join(home, "files", part)
@@ -61,7 +77,7 @@ func (r remote) downloads() string { return filepath.Join(r.home, "downloads") }
 
 func (r remote) ensure(ctx context.Context, paths []string, build func(*hub.Repository) error) error {
 	return ensure(ctx, r.home, paths, func() error {
-		repository, err := hub.Open(ctx, r.name)
+		repository, err := hub.Open(ctx, r.name, r.revision, r.progress)
 		if err != nil {
 			return err
 		}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/sputter/sputter/engine/internal/builtin"
 	"github.com/sputter/sputter/engine/internal/convert"
+	"github.com/sputter/sputter/engine/internal/hub"
 	"github.com/sputter/sputter/internal/outfile"
 )
 
@@ -33,7 +34,7 @@ func Dir() (string, error) {
 		return filepath.Abs(dir)
 	}
 	if home := os.Getenv("HF_HOME"); home != "" {
-		return filepath.Abs(filepath.Join(home, "sputter"))
+		return filepath.Abs(filepath.Join(hub.Expand(home), "sputter"))
 	}
 	dir, err := os.UserCacheDir()
 	if err != nil {

@@ -3,6 +3,7 @@ package store_test
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -179,6 +180,62 @@ func TestFileThatHuggingFaceHasCachedIsNotFetched(t *testing.T) {
 	}
 }
 
+func TestEachRevisionIsAModelOfItsOwn(t *testing.T) {
+	hub := startHub(t, oneFile())
+	for spelt, revision := range map[string]string{"v1.0": "v1.0", "refs/pr/7": "refs/pr/7", "fix%2Frope": "fix/rope"} {
+		wantContents(t, locate(t, "hf:owner/name@"+spelt+"/m.gguf"), fmt.Sprintf("GGUF at %.20x", sha256.Sum224([]byte(revision))))
+	}
+	wantContents(t, locate(t, remoteFile), weights)
+	if wantContents(t, locate(t, "hf:owner/name@main/m.gguf"), weights); hub.count("m.gguf") != 4 {
+		t.Errorf("four revisions took %d downloads", hub.count("m.gguf"))
+	}
+}
+
+func TestOfflineUsesOnlyWhatIsCached(t *testing.T) {
+	hub := startHub(t, oneFile())
+	t.Setenv("HF_HUB_OFFLINE", "True")
+	wantFailure(t, remoteFile, "HF_HUB_OFFLINE")
+
+	theirs := filepath.Join(os.Getenv("HF_HOME"), "hub/models--owner--name")
+	write(t, filepath.Join(theirs, "refs/main"), []byte(commit))
+	for name, data := range checkpointtest.Tiny().Files(t) {
+		write(t, filepath.Join(theirs, "snapshots", commit, name), data)
+	}
+	for _, name := range []string{"hf:owner/name", "hf:owner/name@" + commit} {
+		if width := setting(t, locate(t, name), "llama.embedding_length"); width != 32 {
+			t.Errorf("%s has the width %d", name, width)
+		}
+	}
+	if wantFailure(t, "hf:owner/name@v2", "HF_HUB_OFFLINE"); hub.count("") != 0 {
+		t.Error("the hub was asked")
+	}
+	t.Setenv("HF_HUB_OFFLINE", "0")
+	wantContents(t, locate(t, remoteFile), weights)
+}
+
+func TestTokenIsReadFromItsPath(t *testing.T) {
+	hub := startHub(t, oneFile())
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("HF_TOKEN_PATH", "~/elsewhere")
+	write(t, filepath.Join(os.Getenv("HF_HOME"), "token"), []byte("passed over"))
+	write(t, filepath.Join(os.Getenv("HOME"), "elsewhere"), []byte("chosen\r\n"))
+	locate(t, remoteFile)
+	if got := hub.headers("m.gguf", "Authorization"); !slices.Equal(got, []string{"Bearer chosen"}) {
+		t.Errorf("the hub got %q", got)
+	}
+}
+
+func TestFetchIsAnnouncedHoweverSmall(t *testing.T) {
+	startHub(t, oneFile())
+	host := strings.TrimPrefix(os.Getenv("HF_ENDPOINT"), "http://")
+	for _, want := range []string{"fetching owner/name at main from " + host + "\n", ""} {
+		var said strings.Builder
+		if _, err := store.Locate(t.Context(), remoteFile, &said); err != nil || said.String() != want {
+			t.Errorf("said %q, %v; want %q", said.String(), err, want)
+		}
+	}
+}
+
 func TestTokenGoesOnlyToTheHub(t *testing.T) {
 	hub := startHub(t, oneFile())
 	write(t, filepath.Join(os.Getenv("HF_HOME"), "token"), []byte("saved\n"))
@@ -278,6 +335,8 @@ func TestBadRemoteNameIsExplained(t *testing.T) {
 	startHub(t, oneFile())
 	for name, want := range map[string]string{
 		"hf:owner":                  "is hf:OWNER/NAME or",
+		"hf:owner/name@..%2Fx":      "is hf:OWNER/NAME or",
+		"hf:owner/name@":            "is hf:OWNER/NAME or",
 		"hf:../name":                "is hf:OWNER/NAME or",
 		"hf:owner/name/../../.gguf": "is hf:OWNER/NAME or",
 		"hf:owner/name/config.json": "is hf:OWNER/NAME or",

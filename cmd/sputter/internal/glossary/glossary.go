@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/sputter/sputter/docs"
+	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/harness"
 )
 
@@ -74,6 +75,9 @@ var entries = sync.OnceValue(func() []Entry {
 				all = append(all, Entry{word[1], class, plain(cells[1]), plain(cells[2]), plain(cells[3])})
 			}
 		}
+	}
+	for _, kind := range faultinject.Kinds() {
+		all = append(all, Entry{Word: string(kind), Class: "kind of fault", Meaning: plain(kind.Doc())})
 	}
 	return all
 })
