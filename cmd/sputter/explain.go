@@ -196,8 +196,9 @@ func (e *explainCommand) programCommands(f *diagnose.Finding) []string {
 	case faultinject.Poison, faultinject.Pick:
 		return []string{"sputter replay --fault poison" + program, "sputter sweep --silent" + program}
 	default:
-		if len(e.Program) == 0 {
-			program += " {prompt} {max_tokens} {ctx}"
+		// Only a server can show what it does with a full window.
+		if !strings.Contains(program, "{port}") {
+			program = " --url URL --ctx N"
 		}
 		return []string{"sputter replay prompt-too-long kv-overflow" + program}
 	}

@@ -117,6 +117,9 @@ func (p *parser) arithmetic(level int) expression {
 		left, operator := e, p.next().text
 		right := p.arithmetic(level + 1)
 		e = func(s *scope) any { return s.operate(operator, s.eval(left), s.eval(right)) }
+		if operator == "+" {
+			e = func(s *scope) any { return s.add(s.evalMarkup(left), s.evalMarkup(right)) }
+		}
 	}
 	return e
 }

@@ -36,7 +36,7 @@ func init() {
 			return previous == startOfText || isSpace(previous) || strings.ContainsRune("-({[<", previous)
 		})),
 		"string":    func(r *run, value any, _ arguments) any { return r.text(value) },
-		"safe":      func(r *run, value any, _ arguments) any { return r.text(value) },
+		"safe":      func(r *run, value any, _ arguments) any { return markup(r.text(value)) },
 		"format":    func(r *run, value any, a arguments) any { return r.printf(r.text(value), a.positional) },
 		"tojson":    func(r *run, value any, a arguments) any { return r.toJSON(value, a) },
 		"from_json": onText(parseJSON), "fromjson": onText(parseJSON), "wordcount": onText(countWords),

@@ -72,7 +72,7 @@ func (r *run) itemsIfAny(value any) []any {
 func mapItems(r *run, value any, a arguments) any {
 	return r.each(generatorKind, r.itemsIfAny(value), func(item any) any {
 		if len(a.positional) > 0 {
-			return r.filter(as[string](a.positional[0]), item, a.after(1))
+			return withoutMarkup(r.filter(as[string](a.positional[0]), item, a.after(1)))
 		}
 		item = r.follow(item, a.need(0, "attribute"))
 		if fallback := a.get(1, "default", nil); fallback != nil && is[undefined](item) {

@@ -5,8 +5,8 @@
 // counted against a limit, and a cancelled context stops it. No Go library both
 // agrees with Python and can be stopped.
 //
-// Templates cannot load others, and nothing is escaped for HTML unless they ask.
-// Integers have 64 bits. As in llama.cpp, lists and dicts may be changed in place.
+// Templates cannot load others, and integers have 64 bits. Some that Python refuses
+// render: as in llama.cpp, lists and dicts may be changed in place.
 //
 // The source goes through lex.go, and then statement.go and expression.go make it
 // into closures. Those raise a [failure] by panicking, and Parse and Render return it.
@@ -180,7 +180,9 @@ func (s *scope) get(name string) any {
 	return undefined(name)
 }
 
-func (s *scope) eval(e expression) any {
+func (s *scope) eval(e expression) any { return withoutMarkup(s.evalMarkup(e)) }
+
+func (s *scope) evalMarkup(e expression) any {
 	s.enter()
 	defer s.leave()
 	return e(s)

@@ -44,6 +44,19 @@ func (r *run) operate(operator string, left, right any) any {
 	return misuse(left, "and "+describe(right)+" do not take "+operator)
 }
 
+func (r *run) add(left, right any) any {
+	if !is[markup](left) && !is[markup](right) {
+		return r.operate("+", left, right)
+	}
+	escaped := func(value any) any {
+		if text, ok := value.(markup); ok {
+			return string(text)
+		}
+		return escapeHTML(r, as[string](value), arguments{})
+	}
+	return markup(as[string](r.operate("+", escaped(left), escaped(right))))
+}
+
 func (r *run) repeat(text string, times int) string {
 	times = max(min(times, maxText+1), 0)
 	r.reserve(len(text) * times)

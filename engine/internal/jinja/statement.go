@@ -177,7 +177,7 @@ func (p *parser) target() target {
 
 func assign(set target, e expression) statement {
 	return func(s *scope) flow {
-		set(s, s.eval(e))
+		set(s, s.evalMarkup(e))
 		return onward
 	}
 }

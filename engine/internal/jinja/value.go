@@ -23,6 +23,10 @@ type (
 	}
 
 	namespace struct{ *dict }
+
+	// markup comes from the safe filter, and escapes for HTML what is added to it.
+	// Only + and set see it: [scope.eval] makes it a string.
+	markup string
 )
 
 type sequenceKind int
@@ -84,6 +88,13 @@ func describe(value any) string {
 	default:
 		return "a function"
 	}
+}
+
+func withoutMarkup(value any) any {
+	if text, ok := value.(markup); ok {
+		return string(text)
+	}
+	return value
 }
 
 func truth(value any) bool {

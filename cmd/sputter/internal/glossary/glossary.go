@@ -1,10 +1,11 @@
 // Package glossary defines sputter's words, from the tables of docs/glossary.md.
 // A table's first heading is the class of its words, and its first column the
-// words, in backquotes.
+// words, in backquotes. Kinds of fault describe themselves.
 package glossary
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -56,6 +57,7 @@ func Define(word string) []Entry {
 var (
 	separators = strings.NewReplacer(" ", "-", "_", "-")
 	quoted     = regexp.MustCompile("`([^`]+)`")
+	keyName    = regexp.MustCompile(`([a-z-]+)=`)
 	link       = regexp.MustCompile(`\[([^]]+)\]\([^)]+\)`)
 )
 
@@ -77,7 +79,13 @@ var entries = sync.OnceValue(func() []Entry {
 		}
 	}
 	for _, kind := range faultinject.Kinds() {
-		all = append(all, Entry{Word: string(kind), Class: "kind of fault", Meaning: plain(kind.Doc())})
+		keys, effect := kind.Doc()
+		all = append(all, Entry{Word: string(kind), Class: "kind of fault", Meaning: plain(effect)})
+		for _, key := range keyName.FindAllStringSubmatch(keys, -1) {
+			if !slices.ContainsFunc(all, func(e Entry) bool { return e.Class == "key" && e.Word == key[1] }) {
+				all = append(all, Entry{Word: key[1], Class: "key", Meaning: "A key of " + string(kind) + ". " + plain(effect)})
+			}
+		}
 	}
 	return all
 })
