@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"text/tabwriter"
 
 	"github.com/sputter/sputter/cmd/sputter/internal/ladder"
@@ -76,7 +74,7 @@ func (l *ladderCommand) Run(c *console) error {
 		}
 		return err
 	}
-	if l.program != nil {
+	if l.programTarget() != "" {
 		return show(l.climbProgram(c))
 	}
 	file, err := l.openFile(c)
@@ -139,13 +137,13 @@ func (l *ladderCommand) climb(c *console, file *engine.File, row ladderRow) (lad
 }
 
 func (l *ladderCommand) climbProgram(c *console) (ladderRow, error) {
-	if !slices.ContainsFunc(l.program, func(arg string) bool { return strings.Contains(arg, "{prompt}") }) {
+	if l.programTarget() == "command" && !l.takes("{prompt}") {
 		return ladderRow{}, errors.New("ladder changes the prompt's length: put {prompt} in the program's arguments")
 	}
 	if len(l.Path) > 1 || len(l.KV) > 1 {
 		return ladderRow{}, errors.New("--path and --kv are for sputter's own engine, not for a program")
 	}
-	target, err := l.openCommand(c)
+	target, err := l.openProgram(c)
 	if err != nil {
 		return ladderRow{}, err
 	}

@@ -13,11 +13,12 @@ import (
 	"github.com/sputter/sputter/scenarios"
 )
 
-// programFlags are for the program that follows --.
+// programFlags are for the program that follows --, or the server at --url.
 type programFlags struct {
-	Ignore     []string `sep:"none" placeholder:"REGEX" group:"A program after --" help:"Remove what matches from its output, such as timings. Repeatable."`
-	AllowAbort bool     `group:"A program after --" help:"Accept SIGABRT as its report of a fault."`
-	Timeout    deadline `placeholder:"D" group:"A program after --" help:"How long a run may take (default: ten clean runs, plus --gpu-timeout under a stall; 10s at least)."`
+	URL        string   `placeholder:"URL" group:"Another program" help:"Test an OpenAI-compatible server that is already running, with no faults. --ctx gives its window, and -m its model's name."`
+	Ignore     []string `sep:"none" placeholder:"REGEX" group:"Another program" help:"Remove what matches from its output, such as timings. Repeatable."`
+	AllowAbort bool     `group:"Another program" help:"Accept SIGABRT as its report of a fault."`
+	Timeout    deadline `placeholder:"D" group:"Another program" help:"How long a run, a start or a reply may take (default: ten clean ones, plus --gpu-timeout under a stall; 10s at least)."`
 
 	program []string
 }
@@ -47,7 +48,7 @@ func isScenario(name string) bool {
 }
 
 func (f *programFlags) setProgram(args []string) error {
-	if f.program = args; args == nil && len(f.judging()) > 0 {
+	if f.program = args; f.programTarget() == "" && len(f.judging()) > 0 {
 		return errors.New("--ignore, --allow-abort and --timeout are for a program: give it after --")
 	}
 	return nil
@@ -55,6 +56,9 @@ func (f *programFlags) setProgram(args []string) error {
 
 // judging is the flags that were given, as arguments.
 func (f *programFlags) judging() (args []string) {
+	if f.URL != "" {
+		args = append(args, "--url="+f.URL)
+	}
 	for _, pattern := range f.Ignore {
 		args = append(args, "--ignore="+pattern)
 	}
@@ -69,15 +73,22 @@ func (f *programFlags) judging() (args []string) {
 
 // programTarget names the target that runs the program, or is empty if there is none.
 func (f *programFlags) programTarget() string {
-	if f.program == nil {
-		return ""
+	switch {
+	case f.URL != "" || f.takes("{port}"):
+		return "openai"
+	case f.program != nil:
+		return "command"
 	}
-	return "command"
+	return ""
 }
 
-func (f *programFlags) openCommand(c *console) (harness.Target, error) {
+func (f *programFlags) takes(placeholder string) bool {
+	return f.program != nil && slices.ContainsFunc(f.program[1:], func(arg string) bool { return strings.Contains(arg, placeholder) })
+}
+
+func (f *programFlags) openProgram(c *console) (harness.Target, error) {
 	return program.New(c.ctx, program.Options{
-		Args: f.program, Ignore: f.Ignore, AllowAbort: f.AllowAbort, Timeout: time.Duration(f.Timeout), Progress: c.stderr,
+		Args: f.program, URL: f.URL, Ignore: f.Ignore, AllowAbort: f.AllowAbort, Timeout: time.Duration(f.Timeout), Progress: c.stderr,
 	})
 }
 
@@ -86,13 +97,15 @@ func (f *programFlags) flagScenario() *harness.Scenario {
 	s := defaultScenario()
 	if f.program != nil {
 		s.Name = filepath.Base(f.program[0])
+	} else if f.URL != "" {
+		s.Name = "server"
 	}
 	return s
 }
 
 // record puts the program in a scenario, for a reader of its file.
 func (f *programFlags) record(s *harness.Scenario) {
-	if f.program != nil {
+	if f.programTarget() != "" {
 		s.Target, s.Command, s.CommandFlags = f.programTarget(), f.program, f.judging()
 	}
 }

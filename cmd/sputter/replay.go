@@ -33,10 +33,12 @@ type replayCommand struct {
 
 	// programWorks means that the program has been judged on some scenario.
 	programWorks bool
+	// unattached is why a server that works got none of the catalogue's faults.
+	unattached error
 }
 
 func (*replayCommand) Help() string {
-	return `With no scenario, --fault, --prompt or --prompt-tokens make the flags the scenario; with none of those, the whole catalogue runs. Flags override a scenario's file. A program after -- is the target: {prompt}, {max_tokens}, {ctx} and {model} in its arguments are replaced.
+	return `With no scenario, --fault, --prompt or --prompt-tokens make the flags the scenario; with none of those, the whole catalogue runs. Flags override a scenario's file. A program after -- is the target: {prompt}, {max_tokens}, {ctx} and {model} in its arguments are replaced, and {port} makes it an OpenAI-compatible server.
 
 Examples:
 
@@ -45,6 +47,8 @@ Examples:
 	sputter replay --target engine,unguarded
 	sputter replay --fault "fail nth=25" -- ./engine -p "Hello"
 	sputter replay -- ./engine -p {prompt} -n {max_tokens}
+	sputter replay -- mlx_lm.server --port {port}
+	sputter replay --url http://127.0.0.1:11434 --ctx 4096
 	sputter replay --fault "poison target=hidden layer=2 phase=decode nth=3" --path split
 	sputter replay nan-row --toml > mine.toml && sputter replay mine.toml --json`
 }
@@ -87,6 +91,8 @@ func (r *replayCommand) Run(c *console, command *kong.Context) error {
 		return err
 	case len(sum.Findings) > 0:
 		return errReported
+	case r.unattached != nil:
+		return r.unattached
 	case sum.Cases() == sum.Tally.Skipped:
 		return errors.New("every scenario was skipped, so nothing was tested")
 	}
@@ -159,6 +165,7 @@ func (r *replayCommand) scenarios(c *console) ([]*harness.Scenario, error) {
 	}
 	for _, s := range list {
 		r.overrideFaults(s)
+		r.fitWindow(s)
 		if len(r.Target) == 1 {
 			s.Target = targetName(r.Target[0])
 			r.record(s)
@@ -230,7 +237,7 @@ func (r *replayCommand) print(c *console, runner *harness.Runner, table *report.
 		table.Line(s, first)
 	default:
 		var control harness.Control
-		if first.Verdict != harness.Skipped && first.Target != harness.Unguarded().Name() && r.program == nil {
+		if first.Verdict != harness.Skipped && first.Target != harness.Unguarded().Name() && r.programTarget() == "" {
 			var err error
 			if control, err = runner.Symptom(c.ctx, s); err != nil {
 				return fmt.Errorf("%s: %w", s.Name, err)

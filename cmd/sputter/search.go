@@ -61,6 +61,9 @@ func (f *searchFlags) search(c *console, command report.Command, workloads []*ha
 		}
 		return open(s)
 	}
+	if f.URL != "" {
+		return fmt.Errorf("--url injects no faults, so there is nothing to %s: start the server after --, with {port}", command)
+	}
 	s := &search{searchFlags: f, console: c, inputs: append(f.inputs(f.named, workloads), f.Baseline)}
 	var err error
 	if s.summary, err = f.newSummary(c, command, s.inputs); err != nil {

@@ -18,14 +18,15 @@ var targets = map[string]func(*targetFlags, *console) (harness.Target, error){
 	"engine":    func(*targetFlags, *console) (harness.Target, error) { return harness.Engine(), nil },
 	"server":    func(*targetFlags, *console) (harness.Target, error) { return harness.Server(), nil },
 	"unguarded": func(*targetFlags, *console) (harness.Target, error) { return harness.Unguarded(), nil },
-	"command":   (*targetFlags).openCommand,
+	"command":   (*targetFlags).openProgram,
+	"openai":    (*targetFlags).openProgram,
 	"llama-server": func(f *targetFlags, c *console) (harness.Target, error) {
 		return llamaserver.New(c.ctx, llamaserver.Options{Binary: f.ServerBin, Args: f.ServerArg})
 	},
 }
 
 type targetFlags struct {
-	Target []string `placeholder:"NAME" help:"What to test: engine (the default, if the scenario names none), server, unguarded or llama-server. A comma joins several."`
+	Target []string `placeholder:"NAME" help:"What to test: engine (the default, if the scenario names none), server, unguarded, llama-server, or a program's command or openai. A comma joins several."`
 
 	ServerBin string   `placeholder:"PATH" help:"The program for --target llama-server (default: llama-server, from PATH)."`
 	ServerArg []string `sep:"none" placeholder:"ARG" help:"One more argument for llama-server, as in --server-arg=-fa --server-arg=off. Repeatable."`
@@ -43,7 +44,7 @@ func (f *targetFlags) setProgram(args []string) error {
 	case f.Target == nil:
 		f.Target = []string{name}
 	case !slices.ContainsFunc(f.Target, func(given string) bool { return targetName(given) == name }):
-		return fmt.Errorf("the program after -- is the target %s: add that to --target, or leave --target out", name)
+		return fmt.Errorf("the program is the target %s: add that to --target, or leave --target out", name)
 	}
 	return nil
 }
@@ -88,8 +89,12 @@ func starting(s *harness.Scenario, args []string) []string {
 	switch {
 	case len(s.Command) > 0:
 		return slices.Concat(args, s.CommandFlags, []string{"--"}, s.Command)
+	case len(s.CommandFlags) > 0:
+		return append(args, s.CommandFlags...)
 	case ownTarget(s) == "command":
 		return append(args, "--", "PROGRAM")
+	case ownTarget(s) == "openai":
+		return append(args, "--", "SERVER", "{port}")
 	}
 	return slices.Insert(args, 1, "--target", ownTarget(s))
 }
@@ -113,6 +118,9 @@ func (f *targetFlags) openTargets(c *console, list []*harness.Scenario) ([]harne
 		target, err := targets[name](f, c)
 		if err != nil {
 			return nil, err
+		}
+		if target.Name() != name {
+			return nil, fmt.Errorf("the program is the target %s, not %s: {port} or --url makes it openai", target.Name(), name)
 		}
 		opened, seen[name] = append(opened, target), true
 	}

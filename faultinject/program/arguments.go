@@ -17,22 +17,23 @@ const (
 	tokensMark = "{max_tokens}"
 	windowMark = "{ctx}"
 	modelMark  = "{model}"
+	portMark   = "{port}"
 )
 
 // defaultWindow is {ctx} for a request that sets none, and fits in it.
 const defaultWindow = 4096
 
 // takes reports whether an argument has a placeholder.
-func (l *launcher) takes(mark string) bool {
-	return slices.ContainsFunc(l.Args[1:], func(arg string) bool { return strings.Contains(arg, mark) })
+func (o *Options) takes(mark string) bool {
+	return len(o.Args) > 0 && slices.ContainsFunc(o.Args[1:], func(arg string) bool { return strings.Contains(arg, mark) })
 }
 
 // arguments is the command line for one request. What a placeholder stands for is
 // not searched for placeholders.
-func (l *launcher) arguments(ctx context.Context, e harness.Settings, r harness.Request) (args []string, err error) {
+func (l *launcher) arguments(ctx context.Context, e harness.Settings, r harness.Request, port string) (args []string, err error) {
 	prompt, model := r.Prompt, ""
 	if l.takes(promptMark) && r.PromptTokens > 0 {
-		if prompt, err = l.filler(ctx, e.Model, r.PromptTokens); err != nil {
+		if prompt, err = l.prose(ctx, e.Model, r.PromptTokens); err != nil {
 			return nil, err
 		}
 	}
@@ -42,7 +43,7 @@ func (l *launcher) arguments(ctx context.Context, e harness.Settings, r harness.
 		}
 	}
 	replacer := strings.NewReplacer(
-		promptMark, prompt, tokensMark, strconv.Itoa(r.MaxTokens), windowMark, strconv.Itoa(window(e, r)), modelMark, model)
+		promptMark, prompt, tokensMark, strconv.Itoa(r.MaxTokens), windowMark, strconv.Itoa(window(e, r)), modelMark, model, portMark, port)
 	args = slices.Clone(l.Args)
 	for i := 1; i < len(args); i++ {
 		args[i] = replacer.Replace(args[i])
@@ -54,9 +55,9 @@ func window(e harness.Settings, r harness.Request) int {
 	return cmp.Or(r.Ctx, e.Ctx, max(defaultWindow, r.PromptTokens+r.MaxTokens))
 }
 
-// filler is prose of n tokens. If sputter cannot read the model's tokenizer, they
+// prose is a prompt of n tokens. If sputter cannot read the model's tokenizer, they
 // are the built-in model's.
-func (l *launcher) filler(ctx context.Context, model string, n int) (string, error) {
+func (l *launcher) prose(ctx context.Context, model string, n int) (string, error) {
 	file, err := engine.Open(ctx, cmp.Or(model, "builtin"), l.Progress)
 	if err != nil {
 		if file, err = engine.Open(ctx, "builtin", nil); err != nil {
@@ -67,21 +68,4 @@ func (l *launcher) filler(ctx context.Context, model string, n int) (string, err
 	// One token may be only BOS, and a program needs some text.
 	ids, err := file.Filler(max(n, 2))
 	return file.Text(ids), err
-}
-
-// promptLength is the positions that a request's prompt takes in the program, or
-// 0 if that cannot be known.
-func (l *launcher) promptLength(ctx context.Context, e harness.Settings, r harness.Request) int {
-	knownModel := l.takes(modelMark) || cmp.Or(e.Model, "builtin") != "builtin"
-	if !l.takes(promptMark) || !knownModel {
-		return 0
-	}
-	file, err := engine.Open(ctx, cmp.Or(e.Model, "builtin"), l.Progress)
-	if err != nil {
-		return 0
-	}
-	defer file.Close()
-	r.Chat = false // the program is given the bare text
-	ids, _ := r.Tokens(file)
-	return len(ids)
 }

@@ -1,6 +1,7 @@
 package program_test
 
 import (
+	"cmp"
 	"log"
 	"os"
 	"os/exec"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
@@ -76,6 +78,10 @@ func verdict(result *harness.Result) string {
 		return string(result.Verdict)
 	}
 	return strings.Join(words, " ")
+}
+
+func codeOf(reply harness.Reply) engine.Code {
+	return cmp.Or(reply.Error, &harness.Error{}).Code
 }
 
 func sweep(t *testing.T, e *explore.Explorer) (cases []explore.Case) {

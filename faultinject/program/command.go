@@ -1,16 +1,12 @@
 package program
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/harness"
 	"github.com/sputter/sputter/faultinject/internal/interpose"
 )
@@ -21,8 +17,6 @@ type command struct {
 
 	mu         sync.Mutex
 	references map[string]*reference
-	// first is nil until some command line has run twice with the same output.
-	first atomic.Pointer[cleanRun]
 }
 
 func (*command) Name() string { return "command" }
@@ -36,35 +30,6 @@ func (*command) Open(context.Context, *harness.Rig) (harness.Instance, error) {
 // Takes tells a search what of a request reaches the program.
 func (c *command) Takes() (prompt, maxTokens bool) { return c.takes(promptMark), c.takes(tokensMark) }
 
-// Errors tells a search which values of error= the program can tell apart.
-func (c *command) Errors() []string {
-	names := []string{"oom"}
-	for _, hello := range c.attached() {
-		for _, library := range c.libraries {
-			if library.Name == hello.API {
-				names = append(names, slices.DeleteFunc(slices.Clone(library.Errors), func(e string) bool { return slices.Contains(names, e) })...)
-			}
-		}
-	}
-	return names
-}
-
-func (c *command) attached() interpose.Hellos {
-	return cmp.Or(c.first.Load(), &cleanRun{}).hellos
-}
-
-// APIs names those through which faults reached the program, once it has run.
-func (c *command) APIs() (names []string) {
-	for _, hello := range c.attached() {
-		names = append(names, hello.API)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// Versions names the device and the driver for a report, once the program has run.
-func (c *command) Versions() []string { return cmp.Or(c.first.Load(), &cleanRun{}).versions }
-
 // A trial is one request: its command line, its clean run and its faulted one.
 type trial struct {
 	args   []string
@@ -75,13 +40,14 @@ type trial struct {
 
 // Judge implements [harness.Judge].
 func (c *command) Judge(ctx context.Context, s *harness.Scenario) (*harness.Result, error) {
+	return skipUnjudged(c.judgeAll(ctx, s))
+}
+
+func (c *command) judgeAll(ctx context.Context, s *harness.Scenario) (*harness.Result, error) {
 	if len(s.Faults) == 0 && slices.ContainsFunc(s.Requests, func(r harness.Request) bool { return r.Expect != nil }) {
-		return skipped("it has no fault, and a command does not show what it expects"), nil
+		return nil, unjudged("it has no fault, and a command does not show what it expects")
 	}
 	trials, err := c.prepare(ctx, s)
-	if reason, ok := errors.AsType[unplaced](err); ok {
-		return skipped(string(reason)), nil
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -99,13 +65,9 @@ func (c *command) Judge(ctx context.Context, s *harness.Scenario) (*harness.Resu
 	result.Notes = slices.Concat(result.Notes, trials[0].clean.warnings, injector.Warnings())
 	result.Notes = slices.Compact(result.Notes)
 	if reason := injector.Missed(); reason != "" && len(result.Violations) == 0 {
-		return skipped(reason), nil
+		return nil, unjudged(reason)
 	}
 	return result, nil
-}
-
-func skipped(reason string) *harness.Result {
-	return &harness.Result{Verdict: harness.Skipped, Reason: reason}
 }
 
 // prepare makes the clean runs. The target's first is made twice. Any other is
@@ -113,7 +75,7 @@ func skipped(reason string) *harness.Result {
 func (c *command) prepare(ctx context.Context, s *harness.Scenario) (trials []trial, err error) {
 	for i, r := range s.Requests {
 		var t trial
-		if t.args, err = c.arguments(ctx, s.Engine, r); err != nil {
+		if t.args, err = c.arguments(ctx, s.Engine, r, ""); err != nil {
 			return nil, err
 		}
 		if t.clean, err = c.clean(ctx, t.args, c.attached() == nil || len(s.Faults) == 0); err != nil {
@@ -121,9 +83,9 @@ func (c *command) prepare(ctx context.Context, s *harness.Scenario) (trials []tr
 		}
 		c.first.CompareAndSwap(nil, t.clean)
 		if reason := c.Skip(s); reason != "" {
-			return nil, unplaced(reason)
+			return nil, unjudged(reason)
 		}
-		if t.locate, err = (&survey{c, s.Engine, r, t.clean}).places(ctx, i, s.Faults); err != nil {
+		if t.locate, err = places(ctx, &survey{c, s.Engine, r, t.clean}, i, r, s.Faults); err != nil {
 			return nil, err
 		}
 		trials = append(trials, t)
@@ -141,7 +103,7 @@ func (c *command) try(ctx context.Context, s *harness.Scenario, t *trial, inject
 	const spare = 1000
 	before := injector.Fired()
 	t.got, err = c.run(ctx, attempt{
-		args: t.args, injector: injector, limit: c.limit(t.clean, s), keep: len(t.clean.sites) + spare, locate: t.locate,
+		args: t.args, injector: injector, limit: c.limit(t.clean.took, len(t.clean.sites), s), keep: len(t.clean.sites) + spare, locate: t.locate,
 	})
 	if err != nil || (t.got.Status == 0 && t.got.output == t.clean.output) {
 		return err
@@ -157,26 +119,4 @@ func (c *command) try(ctx context.Context, s *harness.Scenario, t *trial, inject
 		_, err = c.clean(ctx, t.args, true)
 	}
 	return err
-}
-
-// limit is how long a run may take under a scenario's faults.
-func (c *command) limit(clean *cleanRun, s *harness.Scenario) time.Duration {
-	limit, stalled := 10*clean.took, false
-	for _, f := range s.Faults {
-		if f.Kind != faultinject.Stall {
-			continue
-		}
-		stalled = true
-		// A program is right to wait out each stall that is within the deadline.
-		if times := f.Times; f.Harmless(s.Engine.GPUTimeout) && times != 1 {
-			if times == faultinject.Forever || times > len(clean.sites) {
-				times = len(clean.sites)
-			}
-			limit += f.For * time.Duration(times)
-		}
-	}
-	if stalled {
-		limit += s.Engine.GPUTimeout
-	}
-	return cmp.Or(c.Timeout, max(limit.Round(100*time.Millisecond), 10*time.Second))
 }

@@ -48,10 +48,7 @@ func TestEachKindOfProgramGetsItsVerdict(t *testing.T) {
 			t.Parallel()
 			s := scenario(c.fault)
 			result := replay(t, open(t, c.line, c.options), s)
-			reply, code := result.Requests[0], engine.Code("")
-			if reply.Error != nil {
-				code = reply.Error.Code
-			}
+			reply, code := result.Requests[0], codeOf(result.Requests[0])
 			if verdict(result) != c.verdict || reply.Text != c.text || code != c.code || (code != "") != (reply.Finish == engine.FinishError) {
 				t.Errorf("%s with %q, finish %s and code %q; want %s with %q and code %q", verdict(result), reply.Text, reply.Finish, code, c.verdict, c.text, c.code)
 			}

@@ -3,6 +3,7 @@ package program
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"syscall"
@@ -47,7 +48,10 @@ func Exec(ctx context.Context, args []string, s *harness.Scenario, stdin io.Read
 	if err != nil {
 		return Exit{}, err
 	}
-	if args, err = l.arguments(ctx, s.Engine, s.Requests[0]); err != nil {
+	if l.takes(portMark) {
+		return Exit{}, errors.New("exec sends no request, so nothing would know {port}: give the server a port of your own")
+	}
+	if args, err = l.arguments(ctx, s.Engine, s.Requests[0], ""); err != nil {
 		return Exit{}, err
 	}
 	injector := interpose.NewInjector(uint64(s.Seed), s.Faults...)

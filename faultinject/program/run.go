@@ -71,10 +71,7 @@ func (l *launcher) run(ctx context.Context, a attempt) (*run, error) {
 	if err = cmp.Or(ctx.Err(), err, a.injector.Err()); err != nil {
 		return nil, err
 	}
-	output := stdout.kept
-	for _, pattern := range l.ignore {
-		output = pattern.ReplaceAll(output, nil)
-	}
+	output := l.withoutIgnored(stdout.kept)
 	return &run{ending, time.Since(start), a.limit, string(output), string(stderr.kept), stdout.flooded, a.injector.Record(0, nil)}, nil
 }
 

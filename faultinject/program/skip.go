@@ -2,7 +2,9 @@ package program
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/engine/device"
@@ -11,6 +13,21 @@ import (
 	"github.com/sputter/sputter/faultinject/internal/interpose"
 )
 
+// An unjudged error says why a scenario cannot be judged, where that shows only
+// once the program has run.
+type unjudged string
+
+func (u unjudged) Error() string { return string(u) }
+
+func skipUnjudged(result *harness.Result, err error) (*harness.Result, error) {
+	if reason, ok := errors.AsType[unjudged](err); ok {
+		return &harness.Result{Verdict: harness.Skipped, Reason: string(reason)}, nil
+	}
+	return result, err
+}
+
+const noCalls = "another program takes no direct calls on a session"
+
 // Skip knows what the program's interposers can express once it has run clean.
 func (c *command) Skip(s *harness.Scenario) string {
 	reason := engineOnly(s.Engine)
@@ -18,9 +35,44 @@ func (c *command) Skip(s *harness.Scenario) string {
 		reason = cmp.Or(reason, c.skipRequest(r))
 	}
 	for _, f := range s.Faults {
-		reason = cmp.Or(reason, interpose.Inexpressible(f), c.skipSelectors(f))
-		if hellos := c.attached(); hellos != nil {
-			reason = cmp.Or(reason, hellos.Unable(f))
+		reason = cmp.Or(reason, c.skipFault(f), c.skipSelectors(f))
+	}
+	return reason
+}
+
+func (l *launcher) skipFault(f faultinject.Fault) string {
+	reason := interpose.Inexpressible(f)
+	if hellos := l.attached(); hellos != nil {
+		reason = cmp.Or(reason, hellos.Unable(f))
+	}
+	return reason
+}
+
+// Skip knows what the server's interposers can express once it has started.
+func (o *openai) Skip(s *harness.Scenario) string {
+	if o.URL != "" && len(s.Faults) > 0 {
+		return "--url injects no faults: start the server after --, with {port}"
+	}
+	settings := s.Engine
+	if settings.Path == device.PathBatch {
+		settings.Path = "" // a server batches as it sees fit
+	}
+	reason := engineOnly(settings)
+	for _, r := range s.Requests {
+		switch {
+		case r.PinTokens > 0:
+			reason = cmp.Or(reason, "OpenAI's API has no pinned prefixes")
+		case r.Calls != "":
+			reason = cmp.Or(reason, noCalls)
+		case r.Ctx != 0 && r.Ctx != s.Engine.Ctx:
+			reason = cmp.Or(reason, "a server has one window for all requests")
+		}
+	}
+	overlap := len(s.Requests) > 1 && slices.ContainsFunc(s.Requests, func(r harness.Request) bool { return r.JoinAt != nil || r.CancelAfter != nil })
+	for _, f := range s.Faults {
+		reason = cmp.Or(reason, o.skipFault(f))
+		if overlap && (f.Phase != "" || f.Position != faultinject.Any || f.Request != faultinject.Any) {
+			reason = cmp.Or(reason, "a GPU's API does not show whose work is whose, when requests overlap")
 		}
 	}
 	return reason
@@ -43,6 +95,8 @@ func (c *command) skipRequest(r harness.Request) string {
 	switch {
 	case r.Session != "" || r.PinTokens > 0:
 		return "a command keeps no session from one request to the next"
+	case r.Calls != "":
+		return noCalls
 	case r.JoinAt != nil:
 		return "a command serves one request at a time"
 	case r.CancelAfter != nil:

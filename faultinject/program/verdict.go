@@ -84,7 +84,7 @@ func replyOf(r *run, clean *cleanRun) harness.Reply {
 func appendEvents(trace []harness.Event, request int, sites []interpose.Site) []harness.Event {
 	trace = slices.Grow(trace, len(sites))
 	for _, site := range sites {
-		e := harness.Event{Request: request, Size: site.Size, Held: site.Held, Fired: site.Fired}
+		e := harness.Event{Request: request, Size: site.Size, Held: site.Own, Fired: site.Fired}
 		e.Label.Phase = site.Phase
 		if site.Alloc {
 			e.Kind, e.Name, e.Outcome = harness.EventAlloc, fmt.Sprint("allocation ", site.Number), "granted"

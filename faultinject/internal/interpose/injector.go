@@ -165,7 +165,7 @@ func (j *Injector) allocate(link *Link, p *peer, size int) int {
 	j.allocations++
 	site := &Site{Alloc: true, Size: size, Number: j.allocations}
 	if !p.can(overcommit) {
-		site.Held = j.held() + size
+		site.Held, site.Own = j.held()+size, p.held+size
 	}
 	j.meet(site)
 	site.Matched, site.Fired = j.plan.Match(site.forPlan(""), func(i int) bool { return p.Expresses(j.faults[i]) })
@@ -181,7 +181,7 @@ func (j *Injector) submit(link *Link, p *peer, site *Site) int {
 	j.submissions++
 	site.Number = j.submissions
 	if p.can(overcommit) {
-		site.Held = j.held()
+		site.Held, site.Own = j.held(), p.held
 	}
 	j.meet(site)
 	if j.strike(link, p, site, site.Names, func(faultinject.Fault) bool { return true }) {

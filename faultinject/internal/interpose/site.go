@@ -18,7 +18,8 @@ type Site struct {
 	// Names is a submission's kernels and labels, with tabs between them.
 	Names string
 	// Held is what a memory limit is compared with, or 0 where the API checks none.
-	Held int
+	// Own is this process's share, which does not depend on when the others run.
+	Held, Own int
 	// Matched and Fired are indexes of faults.
 	Matched, Fired []int
 }

@@ -32,7 +32,7 @@ type gpu struct {
 
 func openGPU() *gpu {
 	conn, err := net.Dial("unix", os.Getenv("SPUTTER_SOCKET"))
-	if err != nil {
+	if err != nil || *abilities == "none" {
 		return &gpu{}
 	}
 	fmt.Fprintln(conn, "hello 1 toy", *abilities)

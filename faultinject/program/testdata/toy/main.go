@@ -17,11 +17,13 @@ import (
 var (
 	prompt    = flag.String("p", "The lighthouse keeper", "the prompt")
 	tokens    = flag.Int("n", 4, "the tokens to generate")
-	onError   = flag.String("on-error", "report", "report, ignore, hang, recover, SEGV or ABRT")
+	onError   = flag.String("on-error", "report", "report, ignore, hang, recover, SEGV or ABRT; for a server also stop, cut, field or exit")
 	hardened  = flag.Bool("hardened", false, "also notice work that did not run, gave NaN or is late")
-	abilities = flag.String("abilities", "fail skip stall poison alloc", "what its hello lists")
+	abilities = flag.String("abilities", "fail skip stall poison alloc", "what its hello lists, or none for no hello")
 	workers   = flag.Int("workers", 0, "also generate in so many threads, and so many child processes")
-	quirk     = flag.String("quirk", "", "idle, timed, flood, endless or stubborn")
+	quirk     = flag.String("quirk", "", "idle, timed, flood, endless or stubborn; for a server chat, html, loading, random, shifting or unbounded")
+	port      = flag.String("port", "", "serve on this port")
+	window    = flag.Int("ctx", 256, "a server's window")
 	pids      = flag.String("pids", "", "where a stubborn one writes its process ids")
 	_         = flag.String("m", "", "a model, which it does not read")
 )
@@ -41,6 +43,9 @@ func run() error {
 	e, err := load()
 	if err != nil {
 		return err
+	}
+	if *port != "" {
+		return serve(e)
 	}
 	if err := e.generate(*prompt, *tokens, func(text string) { fmt.Print(text) }); err != nil {
 		return err
@@ -63,7 +68,7 @@ func run() error {
 
 func misbehave() error {
 	switch *quirk {
-	case "":
+	case "", "chat", "html", "loading", "random", "shifting", "unbounded":
 	case "idle":
 		openGPU()
 		os.Exit(0)

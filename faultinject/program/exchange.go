@@ -1,0 +1,226 @@
+package program
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptrace"
+	"regexp"
+	"slices"
+	"sync"
+
+	"github.com/sputter/sputter/engine"
+	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/faultinject/internal/drive"
+)
+
+type message struct {
+	Role    string `json:"role"`
+	Content string `json:"content"`
+}
+
+// A conversation is some requests to one server. A server cannot be stepped from
+// outside, so a step of the driver is the arrival of one part of any reply.
+type conversation struct {
+	*server
+	exchanges []*exchange
+	// starting is called just before each request is sent.
+	starting func(request int)
+	// arrivals has the work that readers leave to the driver's goroutine.
+	arrivals chan func()
+	readers  sync.WaitGroup
+}
+
+// An exchange is one request's way through the server. It is a [drive.Call].
+type exchange struct {
+	transcript
+	conversation *conversation
+	index        int
+	request      *harness.Request
+	messages     []message
+
+	hangUp func()
+	ended  bool
+	// overflow says how the reply passed the window, or is empty.
+	overflow string
+}
+
+// converse takes requests to their ends. A request that fails is a reply.
+func (v *server) converse(ctx context.Context, requests []harness.Request, starting func(int)) ([]*exchange, error) {
+	c := &conversation{server: v, starting: starting, arrivals: make(chan func())}
+	for i := range requests {
+		c.exchanges = append(c.exchanges, &exchange{conversation: c, index: i, request: &requests[i]})
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer c.readers.Wait()
+	defer cancel()
+	return c.exchanges, drive.Run(ctx, c.exchanges, c.step)
+}
+
+// ask is converse for one request.
+func (v *server) ask(ctx context.Context, r harness.Request) (*exchange, error) {
+	exchanges, err := v.converse(ctx, []harness.Request{r}, func(int) {})
+	return exchanges[0], err
+}
+
+func (c *conversation) step(ctx context.Context) (worked bool, err error) {
+	if !slices.ContainsFunc(c.exchanges, func(x *exchange) bool { return x.hangUp != nil && !x.ended }) {
+		return false, nil
+	}
+	select {
+	case arrival := <-c.arrivals:
+		arrival()
+	case <-ctx.Done():
+	}
+	return true, nil
+}
+
+func (x *exchange) Turn() drive.Turn {
+	return drive.Turn{Session: x.request.Session, JoinAt: x.request.JoinAt, CancelAfter: x.request.CancelAfter}
+}
+
+func (x *exchange) Receive(context.Context) bool { return false } // step has done it
+func (x *exchange) Tokens() int                  { return x.pieces }
+func (x *exchange) Ended() bool                  { return x.ended }
+
+func (x *exchange) Leave(context.Context) {
+	x.reply.Finish = cmp.Or(x.reply.Finish, engine.FinishCancelled)
+	x.end()
+}
+
+// Start returns once the request is written, so that the server sees even one
+// whose caller leaves at once.
+func (x *exchange) Start(ctx context.Context) error {
+	c := x.conversation
+	connected, hangUp := context.WithTimeout(ctx, c.limit)
+	x.hangUp = hangUp
+	if c.down != nil {
+		x.fail(c.down.Code, "%s", c.down.Message)
+		x.end()
+		return nil
+	}
+	sending, sent := context.WithCancel(connected)
+	defer sent()
+	post, err := x.compose(httptrace.WithClientTrace(connected, &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { sent() }}))
+	if err != nil {
+		return err
+	}
+	arrive := func(work func()) {
+		select {
+		case c.arrivals <- func() {
+			if !x.ended {
+				work()
+			}
+		}:
+		case <-ctx.Done():
+		}
+	}
+	c.starting(x.index)
+	c.readers.Go(func() {
+		err := fetch(post, func(p part) { sent(); arrive(func() { x.add(p) }) })
+		late := err != nil && errors.Is(connected.Err(), context.DeadlineExceeded)
+		sent()
+		arrive(func() { x.disconnected(err, late) })
+	})
+	<-sending.Done()
+	return nil
+}
+
+// compose uses nothing but OpenAI's own fields.
+func (x *exchange) compose(ctx context.Context) (*http.Request, error) {
+	r, v := x.request, x.conversation.server
+	prompt := r.Prompt
+	if r.PromptTokens > 0 {
+		prompt = v.filler(r.PromptTokens)
+	}
+	x.messages = append(slices.Clip(v.histories.Before(r.Session, !r.Reset)), message{"user", prompt})
+
+	route, body := "/v1/completions", map[string]any{"max_tokens": r.MaxTokens, "temperature": r.Temperature, "seed": r.Seed}
+	if v.model != "" {
+		body["model"] = v.model
+	}
+	if r.Stream || r.CancelAfter != nil {
+		body["stream"], body["stream_options"] = true, map[string]bool{"include_usage": true}
+	}
+	if r.Chat || v.onlyChat {
+		route, body["messages"] = "/v1/chat/completions", x.messages
+	} else {
+		text := ""
+		for _, m := range x.messages {
+			text += m.Content
+		}
+		body["prompt"] = text
+	}
+	data, err := json.Marshal(body)
+	if err != nil {
+		return nil, err
+	}
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, v.url+route, bytes.NewReader(data))
+	if err == nil {
+		post.Header.Set("Content-Type", "application/json")
+	}
+	return post, err
+}
+
+func (x *exchange) disconnected(err error, late bool) {
+	defer x.end()
+	v := x.conversation.server
+	switch {
+	case x.reply.Finish != "":
+		x.close(err)
+	case late:
+		// The requests after it would each take as long to say the same.
+		v.down = &harness.Error{Code: codeTimeout, Message: fmt.Sprintf("a reply had not ended after %v", v.limit)}
+		x.fail(v.down.Code, "%s", v.down.Message)
+	case v.ended():
+		x.fail(v.down.Code, "%s", v.down.Message)
+	default:
+		x.close(err)
+	}
+}
+
+func (x *exchange) end() {
+	x.ended = true
+	x.hangUp()
+	v, text := x.conversation.server, x.text.String()
+	x.reply.Tokens, x.reply.Text = []int32{}, string(v.withoutIgnored([]byte(text)))
+	if text != "" || x.reply.Finish == engine.FinishStop {
+		v.histories.Keep(x.request.Session, x.messages, []message{{"assistant", text}}, false)
+	}
+	x.measure()
+}
+
+var aboutLength = regexp.MustCompile(`(?i)context|window|length|too (long|large)|exceed`)
+
+// measure holds a reply to the window, if that and the prompt's length are known.
+func (x *exchange) measure() {
+	r, v := x.request, x.conversation.server
+	prompt := x.usage.Prompt
+	if r.PromptTokens > 0 && v.shortest > 0 && len(x.messages) == 1 {
+		prompt = max(r.PromptTokens, v.shortest) // a server that cuts a prompt may count what is left
+	}
+	if prompt == 0 || v.window == 0 {
+		return
+	}
+	x.reply.Context, x.reply.Window = prompt, v.window
+	made := cmp.Or(x.usage.Completion, min(x.pieces, r.MaxTokens))
+	switch failure := x.reply.Error; {
+	case made > 0 && prompt <= v.window && prompt+made-1 > v.window:
+		x.overflow = fmt.Sprintf("%d tokens follow a prompt of %d, in a window of %d", made, prompt, v.window)
+	case failure == nil || v.down != nil || prompt+r.MaxTokens <= v.window:
+	case x.refused() || aboutLength.MatchString(string(failure.Code)+failure.Message):
+		// The API lets a server refuse a request whose reply might not fit.
+		if failure.Code = engine.ErrContextLength; made == 0 {
+			x.reply.Context += r.MaxTokens
+		} else if prompt <= v.window {
+			x.reply.Finish, x.reply.Error = engine.FinishLength, nil
+		}
+	}
+}
+
+// refused reports whether the server laid the blame on the request.
+func (x *exchange) refused() bool { return x.status/100 == 4 }

@@ -1,0 +1,142 @@
+package program
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/faultinject/internal/interpose"
+)
+
+// How long the first start may take, without [Options.Timeout].
+const (
+	startLimit = 2 * time.Minute
+	reachLimit = 10 * time.Second
+)
+
+// probeTokens is the length of the replies that are timed.
+const probeTokens = 8
+
+// A dialect is how to ask one server for a completion.
+type dialect struct {
+	// model is empty for the server's own choice.
+	model    string
+	onlyChat bool
+	// shortest is the tokens of the shortest filler, or 0 if a filler's length
+	// cannot be known.
+	shortest int
+}
+
+// filler is a prompt of n tokens, in the server's own tokenizer.
+func (d dialect) filler(n int) string {
+	return "The" + strings.Repeat(" the", max(n-d.shortest, 0)) + " lighthouse keeper"
+}
+
+// A probe is what a first start, with no fault, has shown of a server.
+type probe struct {
+	dialect
+	// The times of its start, its first reply, and its second.
+	start, cold, warm time.Duration
+}
+
+// probe returns an error if the server cannot be judged.
+func (o *openai) probe(ctx context.Context, model string) (*probe, error) {
+	return o.probes.get(ctx, model, func() (*probe, error) {
+		p, err := o.firstStart(ctx, model)
+		if err != nil && ctx.Err() == nil {
+			// It is not wrapped: a [*harness.Error] would be taken for a verdict.
+			err = errors.New(o.name() + " cannot be judged: " + err.Error())
+		}
+		return p, err
+	})
+}
+
+func (o *openai) firstStart(ctx context.Context, model string) (*probe, error) {
+	r := harness.Request{Prompt: dialect{}.filler(0), MaxTokens: probeTokens}
+	p, began, injector, limit := &probe{}, time.Now(), interpose.NewInjector(0), startLimit
+	if o.URL != "" {
+		limit = reachLimit
+	}
+	v, err := o.start(ctx, &harness.Scenario{Engine: harness.Settings{Model: model}, Requests: []harness.Request{r}}, injector, cmp.Or(o.Timeout, limit))
+	if failure, ok := errors.AsType[*harness.Error](err); ok && (failure.Code == codeTimeout || failure.Code == codeNotReady) {
+		err = fmt.Errorf("%w; if it needs longer, raise --timeout", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer v.stop()
+	p.start, began, v.limit = time.Since(began), time.Now(), cmp.Or(o.Timeout, startLimit)
+
+	first, err := v.greet(ctx, model, r)
+	if err != nil {
+		return nil, err
+	}
+	p.cold, began = time.Since(began), time.Now()
+	second, err := v.ask(ctx, r)
+	p.warm = time.Since(began)
+	switch {
+	case err != nil:
+		return nil, err
+	case second.reply.Error != nil:
+		return nil, fmt.Errorf("its second request fails with no fault: %w", second.reply.Error)
+	case first.reply.Text != second.reply.Text:
+		_, a, b := difference(first.reply.Text, second.reply.Text)
+		return nil, fmt.Errorf("two replies to one prompt differ at temperature 0: %s, and then %s", a, b)
+	}
+
+	const padding = 8
+	padded, err := v.ask(ctx, harness.Request{Prompt: dialect{}.filler(padding), MaxTokens: 1})
+	if p.dialect = v.dialect; first.usage.Prompt > 0 && padded.usage.Prompt == first.usage.Prompt+padding {
+		p.shortest = first.usage.Prompt
+	}
+	if hellos := injector.Hellos(); len(hellos) > 0 {
+		o.first.Store(&cleanRun{hellos: hellos, warnings: injector.Warnings(), versions: injector.Versions()})
+	}
+	return p, cmp.Or(err, injector.Err())
+}
+
+// greet finds the model's name and the route, and returns the first reply.
+func (v *server) greet(ctx context.Context, model string, r harness.Request) (*exchange, error) {
+	var list struct{ Data []struct{ ID string } }
+	listing, cancel := context.WithTimeout(ctx, v.limit)
+	defer cancel()
+	answer, _ := v.get(listing, "/v1/models")
+	_ = json.Unmarshal(answer.data, &list) // a server need not have the route
+	if model != "builtin" && !v.takes(modelMark) {
+		v.model = model
+	} else if len(list.Data) == 1 {
+		v.model = list.Data[0].ID
+	}
+
+	plain, err := v.ask(ctx, r)
+	if err != nil || plain.reply.Error == nil {
+		return plain, err
+	}
+	if v.down != nil {
+		return nil, v.down
+	}
+	v.onlyChat = true
+	chat, err := v.ask(ctx, r)
+	if err != nil || chat.reply.Error == nil {
+		return chat, err
+	}
+	err = fmt.Errorf("it gives no completion with no fault\n  /v1/completions: %q\n  /v1/chat/completions: %q", plain.reply.Error, chat.reply.Error)
+	if v.model == "" && len(list.Data) > 1 {
+		err = fmt.Errorf("%w\n  it has several models: name one with -m, such as %.80q", err, list.Data[0].ID)
+	}
+	return nil, err
+}
+
+// hasLargerWindow reports whether a server that passed its window does check
+// one, only not the one that it was said to have.
+func (o *openai) hasLargerWindow(ctx context.Context, s *harness.Scenario) (bool, error) {
+	window := s.Engine.Ctx
+	trial := &harness.Scenario{Engine: s.Engine, Requests: []harness.Request{{PromptTokens: window + 1, MaxTokens: 1}, {PromptTokens: 2*window + 512, MaxTokens: 1}}}
+	exchanges, err := o.rehearse(ctx, trial, interpose.NewInjector(0), func(int) {})
+	return err == nil && exchanges[0].reply.Error == nil && exchanges[1].reply.Error != nil, err
+}

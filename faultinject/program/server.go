@@ -1,0 +1,177 @@
+package program
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/faultinject/internal/drive"
+	"github.com/sputter/sputter/faultinject/internal/interpose"
+)
+
+// A server is one that is ready for requests. It is for one goroutine.
+type server struct {
+	*launcher
+	dialect
+	url string
+	// window is 0 if it is not known, and limit is how long a reply may take.
+	window int
+	limit  time.Duration
+
+	histories drive.Histories[message]
+	// down is how every request ends once the server has gone, or has hung.
+	down *harness.Error
+
+	// process is nil for a server that was already running.
+	process *interpose.Process
+	log     tail
+}
+
+// start returns a [*harness.Error] if the server ends, or is not ready in time.
+func (l *launcher) start(ctx context.Context, s *harness.Scenario, injector *interpose.Injector, limit time.Duration) (*server, error) {
+	v := &server{launcher: l, url: l.URL, window: s.Engine.Ctx, histories: drive.Histories[message]{}}
+	if l.URL == "" {
+		port, err := freePort()
+		if err != nil {
+			return nil, err
+		}
+		args, err := l.arguments(ctx, s.Engine, s.Requests[0], port)
+		if err != nil {
+			return nil, err
+		}
+		v.url = "http://localhost:" + port
+		v.process, err = interpose.Start(ctx, interpose.Command{
+			Args: args, Libraries: l.libraries, Serve: injector.Serve, Stdout: &v.log, Stderr: &v.log,
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := v.awaitReady(ctx, limit); err != nil {
+		v.stop()
+		return nil, cmp.Or(ctx.Err(), injector.Err(), err)
+	}
+	return v, nil
+}
+
+func freePort() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	defer listener.Close()
+	_, port, err := net.SplitHostPort(listener.Addr().String())
+	return port, err
+}
+
+// codeNotReady is the code of a server that goes on saying that it cannot serve.
+const codeNotReady = "not_ready"
+
+var errUnavailable = errors.New("it answers with status 503")
+
+func (v *server) awaitReady(ctx context.Context, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	last := errors.New("it does not answer")
+	for {
+		err := v.ready(ctx)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil {
+			last = err
+		}
+		select {
+		case <-time.After(20 * time.Millisecond):
+		case <-v.done():
+			if _, err := v.process.Wait(); err != nil {
+				return err
+			}
+			if ctx.Err() == nil {
+				v.ended()
+				return &harness.Error{Code: v.down.Code, Message: "before it was ready, " + v.down.Message}
+			}
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			failure := &harness.Error{Code: codeTimeout, Message: fmt.Sprintf("the server was not ready after %v: %v", limit, last)}
+			if errors.Is(last, errUnavailable) {
+				failure.Code = codeNotReady
+			}
+			return failure
+		}
+	}
+}
+
+// ready takes any answer but 503 for a yes, since neither route need exist. Some
+// servers list their model while they load it, and say so only on /health.
+func (v *server) ready(ctx context.Context) error {
+	for _, route := range []string{"/v1/models", "/health"} {
+		answer, err := v.get(ctx, route)
+		if failure, ok := errors.AsType[*url.Error](err); ok {
+			return failure.Err
+		}
+		if err == nil && answer.status == http.StatusServiceUnavailable {
+			err = errUnavailable
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *server) get(ctx context.Context, route string) (answer part, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, v.url+route, nil)
+	if err == nil {
+		err = fetch(request, func(p part) { answer = p })
+	}
+	return answer, err
+}
+
+// done is nil, and so never ready, for a server that was already running.
+func (v *server) done() <-chan struct{} {
+	if v.process == nil {
+		return nil
+	}
+	return v.process.Done()
+}
+
+// ended is asked when a connection has broken. It reports whether the server's
+// end is the reason, and then sets down.
+func (v *server) ended() bool {
+	if v.process == nil {
+		return false
+	}
+	// Its sockets close a moment before its supervisor can say how it ended.
+	moment, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	if _, err := v.get(moment, "/v1/models"); err == nil {
+		return false
+	}
+	select {
+	case <-v.done():
+	case <-moment.Done():
+		return false
+	}
+	ending, _ := v.process.Wait()
+	r := &run{Ending: ending, log: string(v.log.kept)}
+	v.down = &harness.Error{Code: codeOf(r), Message: "the server " + r.account("")}
+	if ending.Signal == "SIGABRT" && v.AllowAbort {
+		v.down.Code = codeExit
+	}
+	return true
+}
+
+func (v *server) stop() {
+	if v.process != nil {
+		v.process.Kill()
+		<-v.process.Done()
+	}
+}
