@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/engine/internal/kv"
 	"github.com/sputter/sputter/engine/internal/pass"
 )
 
@@ -38,6 +39,10 @@ type Config struct {
 	// is as many as fit three quarters of the device's budget, with the other
 	// weights. A model that has no experts ignores it.
 	ExpertSlots int
+	// PromptCache is the most KV, in bytes, that is kept for no session, and a
+	// negative number means none. The default is the least of 16 windows, a
+	// quarter of the device's budget and 1 GiB.
+	PromptCache int64
 	// Timeout is the deadline of a command buffer. The default is 30 seconds.
 	Timeout time.Duration
 
@@ -72,6 +77,11 @@ func (c *Config) complete(info Info) error {
 		return errorf(ErrInvalid, "a timeout of %v is negative", c.Timeout)
 	}
 	return cmp.Or(checkPath(c.Path), checkWindow(c.Window))
+}
+
+// defaultCache suits a model whose positions take that many bytes of KV.
+func (c *Config) defaultCache(positionSize float64, budget int64) int64 {
+	return min(int64(16*float64(c.Window)*positionSize), budget/4, kv.LargestCache)
 }
 
 func (c *Config) forPasses() pass.Config {

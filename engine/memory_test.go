@@ -112,7 +112,7 @@ func TestWhatCannotFitIsRefusedBeforeAnyWork(t *testing.T) {
 
 func TestTheCacheGivesWayToSessions(t *testing.T) {
 	for _, limit := range []string{"budget", "device"} {
-		r := rig{Config: engine.Config{KV: device.KVF32, Window: 16 * page}}
+		r := rig{Config: engine.Config{KV: device.KVF32, Window: 16 * page, PromptCache: 1 << 30}}
 		if limit == "budget" {
 			r.cpu.Memory = 16 * page * int64(builtinFile(t).KVSize(device.KVF32))
 		}
@@ -162,4 +162,15 @@ func TestTokensDoesNotWaitForAStreamThatNobodyReads(t *testing.T) {
 		last = err
 	}
 	wantError(t, last, engine.ErrKVExhausted)
+}
+
+func TestThePromptCacheSuitsTheModelAndTheDevice(t *testing.T) {
+	for _, tc := range []struct{ memory, asked, want int64 }{{1 << 30, 0, 32 << 20}, {16 << 20, 0, 4 << 20}, {1 << 30, 40 << 10, 40 << 10}, {1 << 30, -1, -1}} {
+		m := load(t, builtinFile(t), rig{Config: engine.Config{PromptCache: tc.asked}, cpu: cpu.Options{Memory: tc.memory}})
+		reply(t, m, ask(filler(t, m, 130), 2))
+		const pageSize, pages = 16 << 10, 4
+		if got, kept := m.Config().PromptCache, m.Usage().CachedPages; got != tc.want || kept != min(pages, int(tc.want/pageSize)) {
+			t.Errorf("%+v: the limit is %d, and %d pages are kept", tc, got, kept)
+		}
+	}
 }

@@ -38,6 +38,8 @@ func Load(ctx context.Context, file *File, dev device.Device, config Config) (*M
 	if m.loaded, err = pass.Load(file.parsed(), dev, config.forPasses(), why); err != nil {
 		return nil, classify(fmt.Errorf("load: %w", err))
 	}
+	m.config.PromptCache = cmp.Or(config.PromptCache, config.defaultCache(file.KVSize(config.KV), dev.Info().Memory))
+	m.loaded.Pool.LimitCache(max(m.config.PromptCache, 0))
 	if err := m.warmUp(ctx, why); err != nil {
 		m.Close()
 		return nil, err

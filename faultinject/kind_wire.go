@@ -31,6 +31,7 @@ func init() {
 		defaults: Fault{Mode: "reset"},
 		unit:     Reply,
 		reported: true,
+		silent:   func(f *Fault, _ int) bool { return f.Mode == "repeat" },
 		// Only a broken connection puts a server to the test. The other modes are
 		// for its clients.
 		search: search.Space{

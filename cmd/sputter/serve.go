@@ -23,6 +23,9 @@ import (
 	"github.com/sputter/sputter/faultinject/faultapi"
 )
 
+// none is how a Config says 0, which would mean its default.
+const none = -1
+
 type serveCommand struct {
 	modelFlags
 	Listen string  `default:"127.0.0.1:8080" placeholder:"HOST:PORT" help:"Where to listen (default: 127.0.0.1:8080). Port 0 takes a free one."`
@@ -31,13 +34,14 @@ type serveCommand struct {
 	Upstream        *string  `placeholder:"URL" help:"Load no model, and pass every request on to this OpenAI-compatible server, through the wire faults."`
 	UpstreamTimeout deadline `placeholder:"D" help:"How long the upstream may be silent (default: 5m)."`
 
-	Parallel      count         `placeholder:"N" help:"The most requests that run at once (default: 8)."`
-	Queue         uint16        `default:"64" placeholder:"N" help:"The most requests that wait; more get a 429 (default: 64)."`
-	Retries       uint8         `default:"1" placeholder:"N" help:"Fresh starts after a fault before the first token (default: 1)."`
-	OnNonfinite   server.Policy `placeholder:"POLICY" help:"For bad logits in mid-reply: length (the default), error or resume."`
-	MaxBody       size          `placeholder:"SIZE" help:"The largest request body (default: 1MiB, or 32 bytes a position of --ctx if more; 64MiB with --upstream)."`
-	ClientTimeout deadline      `default:"10s" placeholder:"D" help:"How long a client may take to send its headers, or leave a reply unread (default: 10s)."`
-	Drain         deadline      `default:"30s" placeholder:"D" help:"How long requests may go on after SIGINT or SIGTERM (default: 30s)."`
+	Parallel      count             `placeholder:"N" help:"The most requests that run at once (default: 8)."`
+	Queue         uint16            `default:"64" placeholder:"N" help:"The most requests that wait; more get a 429 (default: 64)."`
+	Retries       uint8             `default:"1" placeholder:"N" help:"Fresh starts after a fault before the first token (default: 1)."`
+	OnNonfinite   server.Policy     `placeholder:"POLICY" help:"For bad logits in mid-reply: length (the default), error or resume."`
+	PromptCache   *faultinject.Size `placeholder:"SIZE" help:"The most KV kept for later requests, or 0 (default: the least of 16 windows, a quarter of --memory and 1GiB)."`
+	MaxBody       size              `placeholder:"SIZE" help:"The largest request body (default: 1MiB, or 32 bytes a position of --ctx if more; 64MiB with --upstream)."`
+	ClientTimeout deadline          `default:"10s" placeholder:"D" help:"How long a client may take to send its headers, or leave a reply unread (default: 10s)."`
+	Drain         deadline          `default:"30s" placeholder:"D" help:"How long requests may go on after SIGINT or SIGTERM (default: 30s)."`
 
 	engineFlags
 	deviceFlags
@@ -129,7 +133,11 @@ func (s *serveCommand) serveModel(c *console, address *net.TCPAddr) error {
 	}
 	dev := faultinject.Wrap(inner, faultinject.Options{Seed: s.Seed}, s.Fault...)
 	defer dev.Close()
-	model, err := engine.Load(c.ctx, file, dev, s.config(c))
+	config := s.config(c)
+	if s.PromptCache != nil {
+		config.PromptCache = cmp.Or(int64(*s.PromptCache), none)
+	}
+	model, err := engine.Load(c.ctx, file, dev, config)
 	if err != nil {
 		return err
 	}
@@ -146,7 +154,6 @@ func (s *serveCommand) faultOptions(c *console) faultapi.Options {
 }
 
 func (s *serveCommand) serverConfig(c *console) server.Config {
-	const none = -1
 	return server.Config{
 		Window: int(s.Ctx), Parallel: int(s.Parallel), Queue: cmp.Or(int(s.Queue), none),
 		Retries: cmp.Or(int(s.Retries), none), OnNonfinite: s.OnNonfinite,

@@ -58,14 +58,14 @@ func (b *buffer) back(spec device.BufferSpec) error {
 	case (spec.Role == device.RoleWeights || spec.Role == device.RoleExpert) && spec.Data != nil:
 		b.data, b.constant = spec.Data, true
 		if b.packed {
-			if err := p.arena.Allocate(&b.block, packedSize); err != nil {
+			if err := p.arena.Allocate(&b.block, packedSize, p.allocated.Load()); err != nil {
 				return err
 			}
 			matmul.Pack(b.block.Bytes, p.set, spec.Matrix, spec.Data, p.threads)
 		}
 		return nil
 	case spec.Role == device.RoleKV || spec.Role == device.RoleExpert:
-		if err := p.arena.Allocate(&b.block, max(spec.Size, packedSize)); err != nil {
+		if err := p.arena.Allocate(&b.block, max(spec.Size, packedSize), p.allocated.Load()); err != nil {
 			return err
 		}
 		b.data = b.block.Bytes[:spec.Size]

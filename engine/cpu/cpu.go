@@ -32,7 +32,7 @@ type Options struct {
 	// Threads is how many threads share an op, up to 1024. Zero means all cores.
 	Threads int
 	// Memory is the budget that the device reports, in bytes. Zero means three
-	// quarters of physical memory.
+	// quarters of physical memory, or of a container's limit.
 	Memory int64
 	// Scalar chooses the plain Go reference kernels.
 	Scalar bool

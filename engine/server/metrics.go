@@ -23,7 +23,7 @@ type metrics struct {
 
 func newMetrics(s *Server) *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector())
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	factory := promauto.With(prometheus.WrapRegistererWithPrefix("sputter_", registry))
 	// A series that first appears at 1 has no increase, so an alert would miss
 	// the first fault. Hence the values given here start at 0.

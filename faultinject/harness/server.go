@@ -30,6 +30,9 @@ type serverTarget struct {
 
 func (serverTarget) Name() string { return "server" }
 
+// clientModes are the wire faults that replace a reply, or spoil it once it is sent.
+var clientModes = []string{"status", "garble", "repeat"}
+
 func (serverTarget) Skip(s *Scenario) string {
 	const maxTemperature = 2
 	switch {
@@ -39,6 +42,8 @@ func (serverTarget) Skip(s *Scenario) string {
 		return "calls are made on a session, which the HTTP API does not show"
 	case slices.ContainsFunc(s.Requests, func(r Request) bool { return r.Temperature > maxTemperature }):
 		return "the HTTP API takes no temperature above 2"
+	case slices.ContainsFunc(s.Faults, func(f faultinject.Fault) bool { return slices.Contains(clientModes, f.Mode) }):
+		return "the server never learns of a wire status, garble or repeat: they test a client, under sputter serve"
 	}
 	return needsOtherPath(s)
 }

@@ -2,8 +2,8 @@ package kv
 
 import "slices"
 
-// maxIdle is the most, in bytes, that the prompt cache keeps for no session.
-const maxIdle = 1 << 30
+// LargestCache is the limit, in bytes, of a new pool's prompt cache.
+const LargestCache = 1 << 30
 
 // NoToken stands for a position that came from an embedding. Nothing from its
 // page on can be shared.
@@ -103,6 +103,14 @@ func (t *Table) Spoiled() bool {
 	return slices.ContainsFunc(t.pages, func(pg *page) bool { return pg.spoiled })
 }
 
+// LimitCache sets the most, in bytes, that the prompt cache keeps for no session.
+func (p *Pool) LimitCache(bytes int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.maxIdle = bytes
+	p.trim()
+}
+
 // DropCache empties the prompt cache. Tables keep the pages that they hold.
 func (p *Pool) DropCache() {
 	p.mu.Lock()
@@ -120,7 +128,7 @@ func (p *Pool) touch(chain []*page) {
 }
 
 func (p *Pool) trim() {
-	for int64(p.idle)*p.PageSize() > maxIdle {
+	for int64(p.idle)*p.PageSize() > p.maxIdle {
 		p.evictOldest()
 	}
 }

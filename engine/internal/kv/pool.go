@@ -36,6 +36,7 @@ type Pool struct {
 	idle int // of those, the ones that only the cache holds
 	// used is the bytes that exist, and held those that tables hold.
 	used, held int64
+	maxIdle    int64
 	cached     map[key]*page
 	// recent orders the cached pages from most to least recently used. A page
 	// always comes after its parent.
@@ -56,7 +57,7 @@ type page struct {
 
 // NewPool returns an empty pool of budget bytes.
 func NewPool(allocate func(device.BufferSpec) (device.Buffer, error), spec *arch.Spec, mode device.KVMode, budget int64) *Pool {
-	p := &Pool{allocate: allocate, layout: spec.KVLayout(mode), budget: budget, window: spec.Sliding, cached: map[key]*page{}}
+	p := &Pool{allocate: allocate, layout: spec.KVLayout(mode), budget: budget, maxIdle: LargestCache, window: spec.Sliding, cached: map[key]*page{}}
 	for layer, slides := range spec.Slides {
 		p.allLayers = append(p.allLayers, layer)
 		if slides {

@@ -16,6 +16,8 @@ const (
 	regionSize = 256 << 20
 	// heapBelow keeps a tiny model from paying for a mapping and a huge page.
 	heapBelow = 24 << 10
+	// heapTotal bounds those blocks, or a prompt cache of them would take twice its size.
+	heapTotal = 8 << 20
 	cacheLine = 64
 )
 
@@ -36,9 +38,10 @@ type Block struct {
 	arena *Arena // nil if the collector frees it
 }
 
-// Allocate makes b a block of zeros with one user.
-func (a *Arena) Allocate(b *Block, size int) error {
-	if size < heapBelow {
+// Allocate makes b a block of zeros with one user, for a caller that holds that
+// many bytes already.
+func (a *Arena) Allocate(b *Block, size int, held int64) error {
+	if size < heapBelow && held < heapTotal {
 		b.Bytes = make([]byte, size)
 		return nil
 	}

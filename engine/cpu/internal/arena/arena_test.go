@@ -5,7 +5,7 @@ import "testing"
 func allocate(t *testing.T, a *Arena, size int) *Block {
 	t.Helper()
 	var b Block
-	if err := a.Allocate(&b, size); err != nil || len(b.Bytes) != size {
+	if err := a.Allocate(&b, size, 0); err != nil || len(b.Bytes) != size {
 		t.Fatalf("asked for %d bytes, got %d and %v", size, len(b.Bytes), err)
 	}
 	return &b
@@ -45,7 +45,11 @@ func TestMemoryGoesBackWithTheLastBlock(t *testing.T) {
 	second.Release()
 	wantRegions("with none", 0)
 
-	late := allocate(t, &a, heapBelow)
+	var late Block
+	if err := a.Allocate(&late, 1, heapTotal); err != nil {
+		t.Fatal(err)
+	}
+	wantRegions("after a tiny block beside many", 1)
 	if err := a.Close(); err != nil {
 		t.Fatal(err)
 	}
