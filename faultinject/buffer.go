@@ -3,6 +3,7 @@ package faultinject
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject/internal/trace"
@@ -14,6 +15,9 @@ type buffer struct {
 	device *Device
 	spec   device.BufferSpec
 	record *witness.Buffer
+	number int
+	// stored is how many positions of a KV page the latest store left.
+	stored atomic.Int32
 
 	// The rest is guarded by device.mu.
 	poisoned device.Buffer // stands in for spoiled weights
@@ -34,7 +38,12 @@ func (d *Device) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
 		return nil, err
 	}
 	d.positions[spec.Layer] += spec.Positions.Len()
-	return &buffer{Buffer: inner, device: d, spec: spec, record: record}, nil
+	d.allocated++
+	b := &buffer{Buffer: inner, device: d, spec: spec, record: record, number: d.allocated}
+	if spec.Role == device.RoleKV {
+		d.pages[b] = true
+	}
+	return b, nil
 }
 
 // refuse shows an allocation to every fault, and returns the first refusal.
@@ -44,10 +53,13 @@ func (d *Device) refuse(spec *device.BufferSpec) (matched, fired trace.Faults, f
 	}
 	site := &Site{
 		Unit: Allocation, Role: spec.Role, Layers: only(spec.Layer),
-		Work: []Work{{spec.Phase, spec.Path, spec.Owner.Request, spec.Positions}},
+		Work: []Work{{Phase: spec.Phase, Path: spec.Path, Request: spec.Owner.Request, Positions: spec.Positions}},
 	}
 	if spec.Positions.Len() > 0 {
 		site.KVPositions = d.positions[spec.Layer] + spec.Positions.Len()
+		site.Work[0].Cache = d.cacheOf(spec.Owner, spec.Positions.From)
+	} else if s := d.starts[spec.Owner.Session]; s.request == spec.Owner.Request {
+		site.Work[0].Cache = s.cache
 	}
 	for _, a := range d.plan.armed {
 		if !a.selects(site) {
@@ -89,6 +101,7 @@ func (b *buffer) Release() {
 		return
 	}
 	b.released = true
+	delete(d.pages, b)
 	d.positions[b.spec.Layer] -= b.spec.Positions.Len()
 	d.witness.Release(b.record)
 	d.private += int64(b.spec.Size)

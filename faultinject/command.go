@@ -51,7 +51,9 @@ func newCommand(d *Device, label device.Label) *command {
 		ops: c.ops[:0], pages: c.pages[:0], withheld: c.withheld[:0], fills: c.fills[:0], innerPages: c.innerPages,
 	}
 	for _, span := range label.Spans {
-		c.work = append(c.work, Work{label.Phase, label.Path, span.Request, device.Range{From: span.Pos, To: span.Pos + span.Rows}})
+		c.work = append(c.work, Work{
+			Phase: label.Phase, Path: label.Path, Request: span.Request, Positions: device.Range{From: span.Pos, To: span.Pos + span.Rows},
+		})
 	}
 	if len(c.work) == 0 {
 		c.work = append(c.work, Work{Phase: label.Phase, Path: label.Path, Request: device.NoRequest})
@@ -86,8 +88,11 @@ func boundPages(op *device.Op) []device.Buffer {
 	return op.KV.Pages[:max(0, min(op.PageRange().To, len(op.KV.Pages)))]
 }
 
-// unwrap is op with the inner device's buffers. It is valid until the next call.
+// unwrap is an op that is about to run, with the inner device's buffers. It is valid until the next call.
 func (c *command) unwrap(op *device.Op) *device.Op {
+	if op.Kind == device.Store {
+		noteStore(op)
+	}
 	c.op = *op
 	for _, v := range c.op.Views() {
 		v.Buffer = innerBuffer(v.Buffer)

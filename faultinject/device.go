@@ -36,6 +36,11 @@ type Device struct {
 	spoiled []spoil
 	// positions is how many live KV positions each layer has.
 	positions map[int]int
+	// pages is the live KV buffers, and allocated counts all that there have been.
+	pages     map[*buffer]bool
+	allocated int
+	// starts says how the latest request of each session began.
+	starts map[int]start
 	// recording counts command buffers that are recorded and not committed.
 	// The inner device does not know of their bindings, or of held ones', so
 	// buffers that are released meanwhile wait in retained.
@@ -47,7 +52,10 @@ type Device struct {
 
 // Wrap returns inner under a plan of faults. Closing the result closes inner.
 func Wrap(inner device.Device, options Options, plan ...Fault) *Device {
-	d := &Device{inner: inner, options: options, plan: Plan{seed: options.Seed}, positions: map[int]int{}}
+	d := &Device{
+		inner: inner, options: options, plan: Plan{seed: options.Seed},
+		positions: map[int]int{}, pages: map[*buffer]bool{}, starts: map[int]start{},
+	}
 	if watched, ok := inner.(witness.Watched); ok {
 		d.inner, d.witness = watched.Device, watched.Witness
 	}
@@ -68,7 +76,7 @@ func (d *Device) Allocated() int64 {
 // NewCommandBuffer starts a command buffer. Faults fire when it is committed.
 func (d *Device) NewCommandBuffer(label device.Label) (device.CommandBuffer, error) {
 	c := newCommand(d, label)
-	if d.startRecording(c.work) {
+	if d.startRecording(c) {
 		c.recording = true
 		return c, nil
 	}
@@ -82,18 +90,42 @@ func (d *Device) NewCommandBuffer(label device.Label) (device.CommandBuffer, err
 
 // startRecording reports whether a command buffer's dispatches must be kept
 // back until Commit.
-func (d *Device) startRecording(work []Work) bool {
+func (d *Device) startRecording(c *command) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	for i, span := range c.label.Spans {
+		c.work[i].Cache = d.cacheOf(span.Owner, span.Pos)
+	}
 	// A stall of other work matters too: this buffer may have to wait behind it.
 	mayMatter := func(a *armed) bool {
-		return !a.spent() && (a.Kind == Stall || (a.kind.unit == Command && a.selectsAny(work)))
+		return !a.spent() && (a.Kind == Stall || (a.kind.unit == Command && a.selectsAny(c.work)))
 	}
 	if d.options.VirtualTime || len(d.held) > 0 || len(d.spoiled) > 0 || slices.ContainsFunc(d.plan.armed, mayMatter) {
 		d.recording++
 		return true
 	}
 	return false
+}
+
+type start struct {
+	request int
+	cache   string
+}
+
+// cacheOf says whether a request reused KV, which it did if its first work, here at
+// this position, is past the start of the context.
+func (d *Device) cacheOf(owner device.Owner, position int) string {
+	if s, ok := d.starts[owner.Session]; ok && s.request == owner.Request {
+		return s.cache
+	}
+	s := start{owner.Request, cacheMiss}
+	if position > 0 {
+		s.cache = cacheHit
+	}
+	const remembered = 1 << 14 // sessions are numbered in turn
+	delete(d.starts, owner.Session-remembered)
+	d.starts[owner.Session] = s
+	return s.cache
 }
 
 // Close ends every fault, and closes the inner device.

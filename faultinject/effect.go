@@ -97,6 +97,9 @@ func (c *command) touch(a *armed) {
 			filled = true
 			c.device.witness.Touch(f.request, a.bit())
 			c.device.witness.Taint(&f.op, a.bit())
+			if f.page != nil {
+				c.device.witness.TaintPage(f.page.record, a.bit())
+			}
 		}
 	}
 	if !filled {
@@ -129,6 +132,11 @@ func (c *command) bindings(yield func(b *buffer, written bool) bool) {
 	bind := func(b device.Buffer, written bool) bool {
 		wrapped, ok := b.(*buffer)
 		return !ok || yield(wrapped, written)
+	}
+	for i := range c.fills {
+		if !bind(c.fills[i].op.Src.Buffer, false) {
+			return
+		}
 	}
 	for i := range c.ops {
 		op := &c.ops[i]

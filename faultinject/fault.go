@@ -43,6 +43,8 @@ type Fault struct {
 	Value      Value
 	Row        int          // of the command buffer or, for [Weights], of the matrix
 	Lanes      device.Range // empty for all
+	Rows       device.Range // those that [Stub] leaves unwritten; empty for all
+	Bit        int
 	ID         int
 	Role       device.Role // empty for any
 	Limit      Size
@@ -56,6 +58,8 @@ type Fault struct {
 	Layer    int
 	Request  int
 	Position int
+	Cache    string // "hit", "miss", or empty for either
+	MinRows  int
 	Kernel   string // a glob; empty for any
 	Nth      int    // the first match that fires, from 1
 	Times    int

@@ -11,6 +11,8 @@ type fill struct {
 	request int
 	// span is the index of the label's span that it is for.
 	span int
+	// page is a KV page that op overwrites through a view.
+	page *buffer
 }
 
 // appendFills shows add each dispatch that works on rows which a selects, with a

@@ -22,7 +22,7 @@ type key struct {
 
 var (
 	rowKey     = integer("row", func(f *Fault) *int { return &f.Row }, 0, "all")
-	lanesKey   = key{"lanes", parseLanes, printLanes}
+	lanesKey   = interval("lanes", func(f *Fault) *device.Range { return &f.Lanes })
 	requestKey = integer("request", func(f *Fault) *int { return &f.Request }, 0, "")
 
 	selectors = []key{
@@ -32,6 +32,8 @@ var (
 		integer("layer", func(f *Fault) *int { return &f.Layer }, 0, ""),
 		requestKey,
 		integer("position", func(f *Fault) *int { return &f.Position }, 0, ""),
+		choice("cache", func(f *Fault) *string { return &f.Cache }, "", cacheHit, cacheMiss),
+		integer("min-rows", func(f *Fault) *int { return &f.MinRows }, 0, ""),
 		{"kernel", parseKernel, func(f *Fault) string { return f.Kernel }},
 	}
 	counters = []key{
@@ -99,33 +101,34 @@ func parseInt(text string, least, most int) (int, error) {
 	return n, nil
 }
 
-// parseLanes reads A..B with both ends included.
-func parseLanes(f *Fault, value string) error {
-	if value == "all" {
-		return nil
-	}
-	first, last, isRange := strings.Cut(value, "..")
-	if !isRange {
-		last = first
-	}
-	from, err := parseInt(first, 0, math.MaxInt32-1)
-	if err != nil {
+// interval is a key whose value is all, N, or A..B with both ends included.
+func interval(name string, field func(*Fault) *device.Range) key {
+	parse := func(f *Fault, value string) error {
+		if value == "all" {
+			return nil
+		}
+		first, last, isRange := strings.Cut(value, "..")
+		if !isRange {
+			last = first
+		}
+		from, err := parseInt(first, 0, math.MaxInt32-1)
+		if err != nil {
+			return err
+		}
+		to, err := parseInt(last, from, math.MaxInt32-1)
+		*field(f) = device.Range{From: from, To: to + 1}
 		return err
 	}
-	to, err := parseInt(last, from, math.MaxInt32-1)
-	f.Lanes = device.Range{From: from, To: to + 1}
-	return err
-}
-
-func printLanes(f *Fault) string {
-	switch f.Lanes.Len() {
-	case 0:
-		return "all"
-	case 1:
-		return strconv.Itoa(f.Lanes.From)
-	default:
-		return fmt.Sprintf("%d..%d", f.Lanes.From, f.Lanes.To-1)
-	}
+	return key{name, parse, func(f *Fault) string {
+		switch r := *field(f); r.Len() {
+		case 0:
+			return "all"
+		case 1:
+			return strconv.Itoa(r.From)
+		default:
+			return fmt.Sprintf("%d..%d", r.From, r.To-1)
+		}
+	}}
 }
 
 func parseP(f *Fault, value string) (err error) {

@@ -46,6 +46,8 @@ type kind struct {
 	expresses func(*command, *armed) bool
 	// apply edits a command buffer on which the fault fires.
 	apply func(*command, *armed)
+	// spoil edits a copy of a matrix, for a fault that applies itself by spoilWeights.
+	spoil func(f *Fault, data []byte, matrix device.Shape)
 	// refuse is the error for an allocation on which it fires, and the request
 	// that it strikes, which is [device.NoRequest] if any may be the one.
 	refuse func(*Fault, *device.BufferSpec) (request int, err error)
@@ -61,6 +63,7 @@ const (
 	codeKVExhausted   = "kv_exhausted"
 	codeTimeout       = "gpu_timeout"
 	codeNonfinite     = "nonfinite_logits"
+	codeCorrupt       = "corrupt_result"
 	codeInternal      = "internal_error"
 )
 

@@ -19,7 +19,7 @@ func init() {
 		rest:     []key{rowKey},
 		defaults: Fault{ID: device.Sentinel},
 		silent:   func(f *Fault, vocabulary int) bool { return 0 <= f.ID && f.ID < vocabulary },
-		codes:    always(codeNonfinite),
+		codes:    always(codeNonfinite, codeCorrupt),
 		expresses: func(c *command, a *armed) bool {
 			return c.appendFills(a, func(f fill, op *device.Op, rows device.Range) {
 				if op.Kind == device.Argmax {

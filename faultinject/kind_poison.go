@@ -14,7 +14,7 @@ import (
 // Poison writes Value to Row and Lanes of Target.
 const Poison Kind = "poison"
 
-// A Target is the memory that [Poison] overwrites.
+// A Target is the memory that [Poison] or [Flip] changes.
 type Target string
 
 // The targets.
@@ -40,8 +40,9 @@ func init() {
 		defaults:  Fault{Target: Logits, Value: quietNaN},
 		harmless:  func(f *Fault, _ time.Duration) bool { return f.Target == FreeKV },
 		silent:    poisonIsSilent,
-		codes:     always(codeNonfinite),
+		codes:     always(codeNonfinite, codeCorrupt),
 		expresses: expressesPoison,
+		spoil:     poisonMatrix,
 		apply: func(c *command, a *armed) {
 			if a.Target == Weights {
 				c.spoilWeights(a)

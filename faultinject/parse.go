@@ -16,7 +16,7 @@ import (
 // times and p:
 //
 //	phase=load|prefill|decode|verify  path=PATH  layer=N  request=N  position=N
-//	kernel=GLOB  nth=1|N  times=1|N|forever  p=CHANCE
+//	cache=hit|miss  min-rows=N  kernel=GLOB  nth=1|N  times=1|N|forever  p=CHANCE
 //
 // With p, and for the kinds that are a lasting condition, times defaults to forever.
 func Parse(spec string) (Fault, error) {

@@ -44,7 +44,12 @@ type Work struct {
 	Path      device.Path // empty where there is only one
 	Request   int         // or [device.NoRequest]
 	Positions device.Range
+	// Cache is "hit" if the request started from KV that was there already, "miss"
+	// if it did not, or empty.
+	Cache string
 }
+
+const cacheHit, cacheMiss = "hit", "miss"
 
 // A Firing is a fault and how many times it has fired.
 type Firing struct {
@@ -150,6 +155,8 @@ func (a *armed) selects(s *Site) bool {
 		return false
 	case a.Layer != Any && !within(a.Layer, s.Layers):
 		return false
+	case a.MinRows > 0 && (s.Unit != Command || rowsIn(s.Work) < a.MinRows):
+		return false
 	case a.Kernel != "" && !slices.ContainsFunc(s.Kernels, a.selectsKernel):
 		return false
 	case a.kind.selects != nil:
@@ -157,6 +164,13 @@ func (a *armed) selects(s *Site) bool {
 	default:
 		return a.kind.unit == s.Unit
 	}
+}
+
+func rowsIn(parts []Work) (rows int) {
+	for _, part := range parts {
+		rows += part.Positions.Len()
+	}
+	return rows
 }
 
 func (f *Fault) selectsAny(parts []Work) bool {
@@ -171,11 +185,13 @@ func (f *Fault) selectsAny(parts []Work) bool {
 	return false
 }
 
-// Selects reports whether the fault's phase, path, request and position allow
+// Selects reports whether the fault's phase, path, request, position and cache allow
 // some of w. It says which rows of a site a fault that fires there is aimed at.
 func (f Fault) Selects(w Work) bool {
 	switch {
 	case f.Path != "" && w.Path != "" && f.Path != w.Path, !allows(f.Request, w.Request), f.Position != Any && !within(f.Position, w.Positions):
+		return false
+	case f.Cache != "" && f.Cache != w.Cache:
 		return false
 	case f.Phase == "":
 		return w.Phase != device.PhaseLoad

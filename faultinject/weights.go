@@ -78,7 +78,7 @@ func (d *Device) copyPoisoned(b *buffer) error {
 		if spec.Data == nil {
 			spec.Data = slices.Clone(b.spec.Data)
 		}
-		s.by.poisonMatrix(spec.Data, spec.Matrix)
+		s.by.kind.spoil(&s.by.Fault, spec.Data, spec.Matrix)
 	}
 	if spec.Data == nil || b.released {
 		return nil
@@ -102,24 +102,33 @@ func (d *Device) dropPoisoned(b *buffer) {
 
 // poisonMatrix writes f's value to its row and lanes or, in quantised data, to
 // the scale of each block that they fall in.
-func (f *Fault) poisonMatrix(data []byte, matrix device.Shape) {
+func poisonMatrix(f *Fault, data []byte, matrix device.Shape) {
 	rows := device.Range{To: matrix.Rows}
 	if f.Row != Any {
 		rows = only(f.Row)
 	}
 	lanes := f.lanesOf(matrix.Cols)
-	blockLanes, blockSize := matrix.Type.Block()
+	blockLanes, _ := matrix.Type.Block()
 	value := f.Value.encode(matrix.Type)
-	scaleAt := 0
-	if matrix.Type == device.Q6K {
-		scaleAt = blockSize - len(value)
-	}
 	for r := rows.From; r < rows.To; r++ {
-		row := data[r*matrix.Type.RowSize(matrix.Cols):]
 		for block := lanes.From / blockLanes; block*blockLanes < lanes.To; block++ {
-			copy(row[block*blockSize+scaleAt:], value)
+			at, _ := placeInMatrix(matrix, r, block*blockLanes)
+			copy(data[at:], value)
 		}
 	}
+}
+
+// placeInMatrix is the offset and size of a lane or, in quantised data, of its scale.
+func placeInMatrix(matrix device.Shape, row, lane int) (at, size int) {
+	blockLanes, blockSize := matrix.Type.Block()
+	at, size = row*matrix.Type.RowSize(matrix.Cols)+lane/blockLanes*blockSize, 2
+	switch matrix.Type {
+	case device.F32:
+		size = 4
+	case device.Q6K:
+		at += blockSize - size
+	}
+	return at, size
 }
 
 // encode is v as a lane or a scale of type t. A finite v stays finite.

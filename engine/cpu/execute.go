@@ -133,6 +133,11 @@ func (e *executor) doRow(s *step, worker, r int) {
 		e.set.GeGLU(s.dst.row(r), s.src.row(r), s.arg.row(r), kernel.Grow(&e.spares[worker], s.dst.Cols))
 	case device.Scale:
 		e.set.Blend(s.dst.row(r), s.src.row(r), s.src.row(r), s.value, 0)
+	case device.Xor:
+		dst := s.dst.wordRow(r)
+		for i, word := range s.src.wordRow(r) {
+			dst[i] = word ^ s.word
+		}
 	case device.Route:
 		route(s.dst.wordRow(r), s.src.row(r))
 	case device.Combine:

@@ -81,6 +81,9 @@ const (
 	// buffer, and writes Word to Arg, one I32, to show that it did. Data must
 	// stay as [BufferSpec.Data] must.
 	LoadExpert
+	// Xor is Dst = Src with the bits of Word inverted in each lane. Both are I32,
+	// Dst may be Src, and either may be a view of a KV page. With no Word, it copies.
+	Xor
 )
 
 var kindNames = [...]string{
@@ -88,7 +91,7 @@ var kindNames = [...]string{
 	Add: "add", SwiGLU: "swiglu", Rope: "rope", Store: "store", Attention: "attention",
 	Scan: "scan", Argmax: "argmax", Feed: "feed", Receipt: "receipt",
 	Scale: "scale", GeGLU: "geglu", Route: "route", Experts: "experts", Combine: "combine",
-	LoadExpert: "load-expert",
+	LoadExpert: "load-expert", Xor: "xor",
 }
 
 // Kinds lists every kind of op.

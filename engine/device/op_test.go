@@ -31,6 +31,7 @@ func validOps() map[device.Kind]device.Op {
 		device.Feed:       {Dst: word, Src: word, Arg: word},
 		device.Receipt:    {Dst: word},
 		device.Scale:      {Dst: x, Src: x},
+		device.Xor:        {Dst: ids, Src: ids},
 		device.GeGLU:      {Dst: x, Src: x, Arg: x},
 		device.Route:      {Dst: ids, Src: x},
 		device.Experts:    {Dst: x, Src: x, Arg: view(device.Q8_0, 96, 32), Addend: ids},

@@ -48,6 +48,8 @@ func (op *Op) wellShaped() bool {
 		return dst == word && src == word && arg == word
 	case Scale:
 		return dst.is(F32) && src == dst
+	case Xor:
+		return dst.is(I32) && src == dst
 	case Route:
 		return src.is(F32) && dst.is(I32) && dst.Rows == src.Rows && dst.Cols <= src.Cols
 	case Experts:

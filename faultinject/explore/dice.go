@@ -172,6 +172,10 @@ func (d *dice) fault(s *harness.Scenario) faultinject.Fault {
 		f.Phase, f.Request = device.PhaseLoad, faultinject.Any
 	case d.OneIn(12):
 		f.Position = d.length()
+	case d.OneIn(12):
+		f.Cache = oneOf(d, "hit", "miss")
+	case d.OneIn(12):
+		f.MinRows = d.Between(2, 32)
 	case d.OneIn(2):
 		f.Phase = oneOf(d, device.PhasePrefill, device.PhaseDecode)
 	}

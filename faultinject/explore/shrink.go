@@ -175,6 +175,7 @@ func plainer(f faultinject.Fault) []faultinject.Fault {
 	edit(func(f *faultinject.Fault) { f.Position = faultinject.Any })
 	edit(func(f *faultinject.Fault) { f.Layer = faultinject.Any })
 	edit(func(f *faultinject.Fault) { f.Phase = "" })
+	edit(func(f *faultinject.Fault) { f.Cache, f.MinRows = "", 0 })
 	edit(func(f *faultinject.Fault) { f.Ran, f.RanPercent = 0, false })
 	edit(func(f *faultinject.Fault) { f.Row = faultinject.Any })
 	return list

@@ -167,6 +167,9 @@ func TestEachInvariantCanBeViolated(t *testing.T) {
 		{harness.Rows, "a NaN", unguarded, under("poison lanes=7")},
 		{harness.Rows, "a +Inf", unguarded, under("poison lanes=7 value=inf")},
 		{harness.Rows, "no finite lane", unguarded, under("poison value=-inf")},
+		{harness.Logits, "token 0 came from other logits", guarded, under("flip bit=0 lanes=5")},
+		{harness.Reuse, "the repeated request: token 0 came from other logits", forgetful{guarded}, "[[request]]\nprompt_tokens = 40\nmax_tokens = 2"},
+		{harness.Reuse, "request 1: token 0", forgetful{guarded}, "[[request]]\nprompt_tokens = 40\nmax_tokens = 2\n[[request]]\nprompt_tokens = 50"},
 		{harness.IDs, "id 512, outside", unguarded, under("pick id=512")},
 		{harness.IDs, "looked up token id -1", flawed{unguarded, func(*harness.Rig) {}, func(_ int, r *harness.Reply) { r.Tokens = nil }}, under("pick id=-1")},
 		{harness.Isolation, "request 1", engineWhose(1, failWith(engine.ErrOutOfMemory)), under(late) + keeperRequest},
@@ -197,6 +200,18 @@ func TestEachInvariantCanBeViolated(t *testing.T) {
 	if len(untested) > 0 {
 		t.Errorf("nothing here violates %v", untested)
 	}
+}
+
+// A forgetful target is wrong on every cache hit, in the clean run too.
+type forgetful struct{ harness.Target }
+
+func (f forgetful) Open(ctx context.Context, rig *harness.Rig) (harness.Instance, error) {
+	dev, err := rig.Device()
+	if err != nil {
+		return nil, err
+	}
+	dev.Add(faultinject.MustParse("flip bit=0 cache=hit times=forever"))
+	return f.Target.Open(ctx, rig)
 }
 
 // A hoarder keeps a KV page until it is closed, and frees more scratch than that.

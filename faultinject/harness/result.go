@@ -32,8 +32,10 @@ const (
 	Readback     Invariant = "readback"     // no result is read before its command buffer ended, or after it failed
 	Commit       Invariant = "commit"       // no token rests on a position that did not run
 	Rows         Invariant = "rows"         // no token comes from a bad row
+	Logits       Invariant = "logits"       // each token's row is the same bits as the clean run's
 	IDs          Invariant = "ids"          // every id emitted or fed back is in the vocabulary
 	Isolation    Invariant = "isolation"    // a request that no fault touched equals its clean run
+	Reuse        Invariant = "reuse"        // a request that reuses cached KV gives what it gives with no cache
 	Capacity     Invariant = "capacity"     // nothing is written past a capacity, and no input is cut
 	Conservation Invariant = "conservation" // bytes, pages and goroutines return to where they started
 	Liveness     Invariant = "liveness"     // every request ends

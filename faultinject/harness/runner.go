@@ -86,6 +86,9 @@ func (r *Runner) Record(ctx context.Context, target Target, s *Scenario) (*Basel
 		return nil, fmt.Errorf("%s hangs even with no fault", target.Name())
 	}
 	b.clean = clean
+	if err := b.runCold(ctx); err != nil {
+		return nil, err
+	}
 	return b, nil
 }
 

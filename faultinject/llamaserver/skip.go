@@ -65,6 +65,8 @@ func inexpressibleFault(f faultinject.Fault, alone bool) string {
 	switch {
 	case f.Path != "" && f.Path != device.PathStep && f.Path != device.PathBatch:
 		return fmt.Sprintf("llama-server has no path %s", f.Path)
+	case f.Cache != "" || f.Rows.Len() > 0:
+		return "llama-server's faults cannot be kept to cache hits, or to some rows of a kernel"
 	case f.Kernel != "":
 		return "llama-server is interposed above its kernels, so kernel= selects nothing"
 	case f.Phase == device.PhaseVerify:

@@ -79,6 +79,18 @@ kernel void op_scale(constant Args &args [[buffer(0)]],
     dst[at] = input(args, SRC, src, dst)[at] * args.value;
 }
 
+kernel void op_xor(constant Args &args [[buffer(0)]],
+                   device const uint &halted [[buffer(1)]],
+                   device uint *dst [[buffer(2)]],
+                   device const uint *src [[buffer(3)]],
+                   uint2 cell [[thread_position_in_grid]]) {
+    if (halted != 0 || cell.x >= args.cols) {
+        return;
+    }
+    ulong at = ulong(cell.y) * args.cols + cell.x;
+    dst[at] = ((args.in_place & SRC) != 0 ? dst[at] : src[at]) ^ uint(args.word);
+}
+
 // A thread for each pair of lanes.
 kernel void op_rope(constant Args &args [[buffer(0)]],
                     device const uint &halted [[buffer(1)]],

@@ -46,6 +46,7 @@ func Run(t *testing.T, open func(*testing.T) device.Device) {
 	run("row ops keep non-finite lanes", checkRowOpsKeepPoison)
 	run("matmuls see earlier writes", checkMatMulSequence)
 	run("scale", checkScale)
+	run("xor", checkXor)
 	run("geglu", checkGeGLU)
 	run("route", checkRoute)
 	run("combine", checkCombine)

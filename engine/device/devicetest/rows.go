@@ -236,3 +236,17 @@ func checkGeGLU(r *rig) {
 		}
 	}
 }
+
+func checkXor(r *rig) {
+	r.needLaterOps()
+	x, y := r.words(0, 5, -1), r.words(9, 9, 9)
+	page := y
+	page.Buffer, page.Offset = r.buffer(device.BufferSpec{Role: device.RoleKV, Size: 64}), 8
+	r.run(
+		device.Op{Kind: device.Xor, Dst: page, Src: x},
+		device.Op{Kind: device.Xor, Dst: y, Src: page, Word: math.MinInt32 + 1},
+		device.Op{Kind: device.Xor, Dst: x.Slice(1, 1), Src: x.Slice(1, 1), Word: 4},
+	)
+	r.wantWords("through a KV page", y, math.MinInt32+1, math.MinInt32+4, math.MaxInt32-1)
+	r.wantWords("in place", x, 0, 1, -1)
+}

@@ -19,6 +19,8 @@ func Inexpressible(f faultinject.Fault) string {
 	switch {
 	case f.Path != "" || f.Phase == device.PhaseVerify:
 		return "another program has no decode paths"
+	case f.Cache != "" || f.MinRows > 0:
+		return "another program does not show its cache or its rows"
 	case f.Layer != faultinject.Any:
 		return "another program does not show its layers"
 	}

@@ -25,6 +25,8 @@ type Run struct {
 	// Device is nil for a target that injects faults itself.
 	Device Device
 	Probes []Probe
+	// Cold has, in a clean run, what each request gives with no cache, if that is known.
+	Cold map[int]Twin
 
 	// The bytes held after the load, with no session open and the cache dropped,
 	// and after closing. Each is nil if it was not measured.
@@ -36,6 +38,13 @@ type Run struct {
 	// violation or "", and Waived those that it does not promise.
 	Observed map[string]string
 	Waived   map[string]bool
+}
+
+// A Twin is the same request in another run, where it has this number.
+type Twin struct {
+	Device  Device
+	Request int
+	Reply   *Reply
 }
 
 // A Reply is what a request's caller received. It may be text with no tokens.
@@ -88,6 +97,8 @@ type Device interface {
 	Reach(request int) int
 	// Pass is the pass that a request's token after this position came from.
 	Pass(request, position int) Pass
+	// Warm reports whether a request started from KV that was there already.
+	Warm(request int) bool
 	Findings() Findings
 }
 
@@ -101,6 +112,9 @@ type Pass struct {
 	Gap   int
 	// Flaw says what makes the row bad, and is empty if it is clean.
 	Flaw string
+	// Digest stands for the row's bits, within this process. Top is its greatest lane.
+	Digest uint64
+	Top    float32
 }
 
 // Findings are the first breach of each kind, or empty.

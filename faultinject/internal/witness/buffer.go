@@ -127,6 +127,16 @@ func (w *Witness) Taint(op *device.Op, faults trace.Faults) {
 	}
 }
 
+// TaintPage is Taint for one page.
+func (w *Witness) TaintPage(page *Buffer, faults trace.Faults) {
+	if w == nil {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	page.taint |= faults
+}
+
 func pageAt(pages []device.Buffer, i int) *Buffer {
 	if i >= len(pages) {
 		return &Buffer{}

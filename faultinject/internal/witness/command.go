@@ -34,6 +34,7 @@ func (w *Witness) Commit(label device.Label, ops []device.Op, matched, fired tra
 	}
 	for _, span := range label.Spans {
 		r := w.request(span.Request)
+		r.warm = r.warm || (r.reach == 0 && span.Pos > 0)
 		r.reach = max(r.reach, span.Pos+span.Rows)
 	}
 	if len(label.Spans) == 1 {
@@ -108,7 +109,7 @@ func (w *Witness) End(c *Command, ops []device.Op, withheld []bool, outcome, gen
 	e := &w.events[c.event]
 	for i := range ops {
 		ran := i < reached && !withheld[i]
-		if ran {
+		if ran && e.Ran < e.Dispatches { // a fault may have cut one in parts
 			e.Ran++
 		}
 		w.follow(c, &ops[i], ran)

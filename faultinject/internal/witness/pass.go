@@ -2,6 +2,7 @@ package witness
 
 import (
 	"encoding/binary"
+	"hash/maphash"
 	"math"
 	"math/bits"
 	"slices"
@@ -119,28 +120,35 @@ func (w *Witness) logits(c *Command, op *device.Op, row int, ran bool) {
 		pass.Holed, pass.Gap = true, r.gap
 	}
 	if ran {
-		pass.Flaw = w.flaw(op.Dst.Slice(row, 1))
+		w.inspect(op.Dst.Slice(row, 1), &pass)
 	}
 	r.passes[position] = pass
 }
 
-// flaw judges a logits row on its bits, apart from any scan in the engine.
-func (w *Witness) flaw(row device.View) string {
-	const exponent, plusInf, minusInf = 0x7f800000, 0x7f800000, 0xff800000
+var seed = maphash.MakeSeed()
+
+// inspect judges a logits row on its bits, apart from any scan in the engine.
+func (w *Witness) inspect(row device.View, pass *trace.Pass) {
 	w.row = slices.Grow(w.row[:0], row.Size())[:row.Size()]
 	if row.Buffer.Inspect(row.Offset, w.row) != nil {
-		return "" // released, so no token can come from it
+		return // released, so no token can come from it
 	}
-	flaw := "no finite lane"
+	top := float32(math.Inf(-1))
 	for rest := w.row; len(rest) >= 4; rest = rest[4:] {
-		switch lane := binary.LittleEndian.Uint32(rest); {
-		case lane&exponent != exponent:
-			flaw = ""
-		case lane == plusInf:
-			return "a +Inf"
-		case lane != minusInf:
-			return "a NaN"
+		lane := math.Float32frombits(binary.LittleEndian.Uint32(rest))
+		if lane <= top {
+			continue
+		}
+		if top = lane; math.IsNaN(float64(lane)) {
+			pass.Flaw = "a NaN"
+			return
 		}
 	}
-	return flaw
+	switch {
+	case math.IsInf(float64(top), 1):
+		pass.Flaw = "a +Inf"
+	case math.IsInf(float64(top), -1):
+		pass.Flaw = "no finite lane"
+	}
+	pass.Digest, pass.Top = maphash.Bytes(seed, w.row), top
 }

@@ -40,6 +40,8 @@ type request struct {
 	touched trace.Faults
 	// reach is one past the highest position that was encoded.
 	reach int
+	// warm means that its first work was past position 0.
+	warm bool
 	// gap is the first position that the pass under way reads unstored, or none.
 	gap    int
 	passes map[int]trace.Pass
@@ -93,6 +95,13 @@ func (w *Witness) Reach(request int) int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.request(request).reach
+}
+
+// Warm reports whether a request started from KV that was there already.
+func (w *Witness) Warm(request int) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.request(request).warm
 }
 
 // Findings returns the breaches so far.

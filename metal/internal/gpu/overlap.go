@@ -13,6 +13,7 @@ var inPlace = map[device.Kind][]int{
 	device.Add:    {viewSrc, viewAddend},
 	device.SwiGLU: {viewSrc},
 	device.GeGLU:  {viewSrc},
+	device.Xor:    {viewSrc},
 	device.Scale:  {viewSrc},
 }
 

@@ -42,6 +42,7 @@ const (
 	opFeed       kernel = "op_feed"
 	opReceipt    kernel = "op_receipt"
 	opScale      kernel = "op_scale"
+	opXor        kernel = "op_xor"
 	opGeGLU      kernel = "op_geglu"
 	opRoute      kernel = "op_route"
 	opExperts    kernel = "op_experts"
@@ -52,7 +53,7 @@ const (
 var kernels = []kernel{
 	opFill, opFillKV, opCopy, opCheckIDs, opEmbed, opNorm, opMatMul, opAdd, opSwiGLU, opRope,
 	opStore, opSealKeys, opSealValues, opAttention, opScan, opArgmax, opFeed, opReceipt,
-	opScale, opGeGLU, opRoute, opExperts, opCombine, opLoadExpert,
+	opScale, opGeGLU, opRoute, opExperts, opCombine, opLoadExpert, opXor,
 }
 
 // args has the layout of Args in prelude.metal.
@@ -173,6 +174,8 @@ func plan(op *device.Op, l launch) ([]launch, error) {
 		return l.on(opFeed, one, 1), nil
 	case device.Receipt:
 		return l.on(opReceipt, one, 1), nil
+	case device.Xor:
+		return l.onCells(opXor, op.Dst.Cols), nil
 	case device.Scale:
 		return l.onCells(opScale, op.Dst.Cols), nil
 	case device.GeGLU:
