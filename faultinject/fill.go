@@ -66,8 +66,11 @@ func (c *command) entersLayer(i int) bool {
 	return op.Kind == device.Norm && op.Layer != device.NoLayer && (i == 0 || c.ops[i-1].Layer != op.Layer)
 }
 
-func (c *command) fillView(f fill, view device.View) {
-	f.op.Kind, f.op.Dst, f.op.Lanes = device.Fill, view, f.by.lanesOf(view.Cols)
+func (c *command) fillView(f fill, view device.View) { c.fillLanes(f, view, view.Cols) }
+
+// fillLanes is fillView for the first width lanes of each row.
+func (c *command) fillLanes(f fill, view device.View, width int) {
+	f.op.Kind, f.op.Dst, f.op.Lanes = device.Fill, view, f.by.lanesOf(width)
 	if f.op.Lanes.Len() > 0 {
 		c.fills = append(c.fills, f)
 	}

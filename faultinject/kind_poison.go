@@ -24,16 +24,18 @@ const (
 	KV      Target = "kv"      // positions in use
 	FreeKV  Target = "free-kv" // the rest of the page in use
 	Weights Target = "weights" // the output matrix, or a layer's last matrix
+	Router  Target = "router"  // the logits by which a mixture chooses experts
+	Expert  Target = "expert"  // the output of the first expert that a row chose
 )
 
 const quietNaN Value = 0x7fc00000
 
 func init() {
 	define(Poison, kind{
-		usage: "target=logits|hidden|kv|free-kv|weights value=nan|inf|-inf|NUMBER row=all|N lanes=all|N|A..B",
+		usage: "target=logits|hidden|kv|free-kv|weights|router|expert value=nan|inf|-inf|NUMBER row=all|N lanes=all|N|A..B",
 		does:  "[Device memory](#poison) is overwritten before its next reader runs. `A..B` includes both ends.",
 		main: []key{
-			choice("target", func(f *Fault) *Target { return &f.Target }, Logits, Hidden, KV, FreeKV, Weights),
+			choice("target", func(f *Fault) *Target { return &f.Target }, Logits, Hidden, KV, FreeKV, Weights, Router, Expert),
 			{"value", parseValue, printValue},
 		},
 		rest:      []key{rowKey, lanesKey},
@@ -53,6 +55,9 @@ func init() {
 }
 
 func poisonIsSilent(f *Fault, _ int) bool {
+	if f.Target == Router || f.Target == Expert {
+		return f.Value.finite()
+	}
 	value := float64(f.Value.Float32())
 	someLanes := f.Lanes.Len() > 0
 	// One row of the output matrix makes one logit, which may come out as -Inf.
@@ -65,7 +70,7 @@ func expressesPoison(c *command, a *armed) bool {
 	if a.Target == Weights {
 		return c.weightsFor(&a.Fault) != nil
 	}
-	// Without a layer, a request's hidden state is hit in the first that it enters.
+	// Without a layer, a request's activations are hit in the first that has them.
 	layer, span := a.Layer, 0
 	return c.appendFills(a, func(f fill, op *device.Op, rows device.Range) {
 		if f.span != span {
@@ -77,6 +82,12 @@ func expressesPoison(c *command, a *armed) bool {
 		case a.Target == Hidden && c.entersLayer(f.before) && allows(layer, op.Layer):
 			layer = op.Layer
 			c.fillView(f, op.Src.Slice(rows.From, rows.Len()))
+		case a.Target == Router && op.Kind == device.Route && allows(layer, op.Layer):
+			layer = op.Layer
+			c.fillView(f, op.Src.Slice(rows.From, rows.Len()))
+		case a.Target == Expert && op.Kind == device.Combine && allows(layer, op.Layer):
+			layer = op.Layer
+			c.fillLanes(f, op.Src.Slice(rows.From, rows.Len()), op.Dst.Cols)
 		case (a.Target == KV || a.Target == FreeKV) && op.Kind == device.Attention && allows(a.Layer, op.Layer):
 			c.fillKV(f, op, a.positionsOf(op, rows))
 		}
@@ -90,7 +101,7 @@ func (f *Fault) positionsOf(attention *device.Op, rows device.Range) device.Rang
 	case f.Target == FreeKV:
 		return device.Range{From: end, To: attention.PageRange().To * device.PagePositions}
 	case f.Row == Any && f.Position == Any:
-		return device.Range{To: end}
+		return device.Range{From: attention.FirstVisible(0), To: end}
 	default:
 		return device.Range{From: attention.Pos + rows.From, To: attention.Pos + rows.To}
 	}
@@ -98,7 +109,7 @@ func (f *Fault) positionsOf(attention *device.Op, rows device.Range) device.Rang
 
 func sweepPoison(s search.Subject) []search.Effect {
 	lastLane := fmt.Sprint(" lanes=", s.Vocabulary-1)
-	return []search.Effect{
+	effects := []search.Effect{
 		search.ByRow.Of(
 			"poison value=nan", "poison value=nan lanes=0", "poison value=inf"+lastLane, "poison value=-inf",
 			"poison value=nan"+lastLane, "poison value=inf", "poison value=nan lanes=7..40"),
@@ -114,18 +125,32 @@ func sweepPoison(s search.Subject) []search.Effect {
 		search.ByLayer.Of("poison target=kv value=0", "poison target=kv value=inf"),
 		search.ByMatrix.Of("poison target=weights value=0"),
 	}
+	if s.Experts == 0 {
+		return effects
+	}
+	return append(effects,
+		search.ByLayer.Of("poison target=router value=nan", "poison target=router value=inf lanes=0", "poison target=router value=-inf", "poison target=router value=nan lanes=1"),
+		search.ByLayer.Of("poison target=expert value=nan", "poison target=expert value=inf lanes=3"),
+		search.ByLayer.Of("poison target=router value=0", "poison target=expert value=0"),
+	)
 }
 
 func drawPoison(d search.Dice, s search.Subject) string {
 	target := search.OneOf(d, Logits, Logits, Hidden, KV, KV, FreeKV, Weights)
+	if s.Experts > 0 && d.OneIn(3) {
+		target = search.OneOf(d, Router, Expert)
+	}
 	keys := fmt.Sprintf("target=%s row=%v", target, d.Row())
 	if d.OneIn(2) {
 		keys += " value=" + search.OneOf(d, "inf", "-inf", search.OneOf(d, "0", "-3", "1000", "60000"))
 	}
 	if d.OneIn(2) {
 		width := s.Width
-		if target == Logits {
+		switch target {
+		case Logits:
 			width = s.Vocabulary
+		case Router:
+			width = s.Experts
 		}
 		from := search.OneOf(d, 0, width-1, d.IntN(width))
 		keys += fmt.Sprintf(" lanes=%d..%d", from, from+d.Between(1, 32)-1)

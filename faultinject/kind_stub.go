@@ -22,13 +22,13 @@ func init() {
 		defaults: Fault{Op: device.Scan, Times: Forever},
 		harmless: func(f *Fault, _ time.Duration) bool { return f.Op == device.Scan },
 		silent: func(f *Fault, _ int) bool {
-			return f.Op != device.Scan && f.Op != device.Argmax && f.Op != device.Receipt
+			return f.Op != device.Scan && f.Op != device.Argmax && f.Op != device.Receipt && f.Op != device.LoadExpert
 		},
 		codes: func(f *Fault) []string {
 			switch f.Op {
 			case device.Argmax:
 				return []string{codeNonfinite}
-			case device.Receipt:
+			case device.Receipt, device.LoadExpert:
 				return []string{codeCommandBuffer}
 			default: // What a missing kernel leaves in memory is undefined.
 				return []string{codeNonfinite, codeCommandBuffer, codeCorrupt}
@@ -46,8 +46,12 @@ func init() {
 			Sweep: search.Only(
 				search.Whole.Of("stub op=scan"), search.Whole.Of("stub op=argmax"), search.Whole.Of("stub op=receipt"),
 				search.Whole.Of("stub op=matmul"), search.Whole.Of("stub op=attention"), search.Whole.Of("stub op=store"),
-				search.Whole.Of("stub op=matmul row=0", "stub op=store row=0", "stub op=attention row=0", "stub op=rope row=0")),
-			Draw: func(d search.Dice, _ search.Subject) string {
+				search.Whole.Of("stub op=matmul row=0", "stub op=store row=0", "stub op=attention row=0", "stub op=rope row=0"),
+				search.Whole.Of("stub op=load-expert"), search.Whole.Of("stub op=route", "stub op=experts", "stub op=experts row=0")),
+			Draw: func(d search.Dice, s search.Subject) string {
+				if s.Experts > 0 && d.OneIn(3) {
+					return "op=load-expert"
+				}
 				op := search.OneOf(d, device.Scan, device.Scan, device.Argmax, device.Receipt, search.OneOf(d, device.Kinds()...))
 				return fmt.Sprintf("op=%v row=%v", op, d.Row())
 			},

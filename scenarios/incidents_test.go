@@ -1,6 +1,7 @@
 package scenarios_test
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"regexp"
@@ -63,7 +64,7 @@ var _ = Describe("The rest of the catalogue on SmolLM2", func() {
 				Skip("the real model runs only under SPUTTER_FULL=1")
 			}
 			s := named(name)
-			s.Engine.Model = realModel
+			s.Engine.Model = cmp.Or(s.Engine.Model, realModel)
 			Expect(replay(harness.Engine(), s)).To(match.Hold())
 		})
 	}

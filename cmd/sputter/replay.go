@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/sputter/sputter/cmd/sputter/internal/report"
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
 	"github.com/sputter/sputter/internal/printable"
@@ -178,10 +180,13 @@ func (r *replayCommand) scenarios(c *console) ([]*harness.Scenario, error) {
 }
 
 // overrideFaults also drops what a file expected of its faults, if they are
-// replaced or put on another path, where their selectors count other things.
+// replaced or put on another path, where their selectors count other things. So it
+// does if flags change the size of the work that a memory limit was set for.
 func (r *replayCommand) overrideFaults(s *harness.Scenario) {
 	moved := r.Path != "" && r.Path != cmp.Or(s.Engine.Path, device.PathStep)
-	if len(s.Faults) > 0 && (len(r.Fault) > 0 || moved) {
+	resized := (r.Model != "" || r.KV != "" || r.ExpertSlots > 0 || r.Chunk > 0) &&
+		slices.ContainsFunc(s.Faults, func(f faultinject.Fault) bool { return f.Kind == faultinject.Memory })
+	if len(s.Faults) > 0 && (len(r.Fault) > 0 || moved || resized) {
 		for i := range s.Requests {
 			s.Requests[i].Expect, s.Requests[i].ExpectOn = nil, nil
 		}

@@ -75,6 +75,7 @@ func (f *scenarioFlags) override(s *harness.Scenario) error {
 	e := &s.Engine
 	e.Model, e.Device = cmp.Or(f.Model, e.Model), cmp.Or(string(f.Device), e.Device)
 	e.Path, e.KV = cmp.Or(f.Path, e.Path), cmp.Or(f.KV, e.KV)
+	e.ExpertSlots = cmp.Or(int(f.ExpertSlots), e.ExpertSlots)
 	e.Ctx, e.Chunk = cmp.Or(int(f.Ctx), e.Ctx), cmp.Or(int(f.Chunk), e.Chunk)
 	e.Memory, e.Threads = cmp.Or(faultinject.Size(f.Memory), e.Memory), cmp.Or(int(f.Threads), e.Threads)
 	e.GPUTimeout = cmp.Or(time.Duration(f.GPUTimeout), e.GPUTimeout)

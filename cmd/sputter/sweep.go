@@ -82,6 +82,14 @@ func (w *sweepCommand) workloads(c *console) ([]*harness.Scenario, error) {
 		list = append(list, defaultScenario())
 	default:
 		list = explore.Workloads()
+		file, err := w.openFile(c)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		if sliding := file.Info().Sliding; sliding > 0 {
+			list = append(list, explore.PastWindow(sliding))
+		}
 	}
 	for _, s := range list {
 		if err := w.override(s); err != nil {

@@ -70,6 +70,9 @@ func (d *dice) settings(fixed harness.Settings) harness.Settings {
 	s.Path = cmp.Or(s.Path, oneOf(d, append(device.Paths(), device.PathAuto, device.PathAuto)...))
 	s.KV = cmp.Or(s.KV, oneOf(d, device.KVModes()...))
 	s.Chunk = cmp.Or(s.Chunk, oneOf(d, 512, 32, d.Between(4, 64)))
+	if d.model.Experts > 0 && !d.OneIn(4) {
+		s.ExpertSlots = cmp.Or(s.ExpertSlots, d.Between(1, d.model.Experts))
+	}
 	s.GPUTimeout = cmp.Or(s.GPUTimeout, 30*time.Second)
 	if d.OneIn(4) {
 		d.loadSmall(&s)

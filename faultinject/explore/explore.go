@@ -219,7 +219,7 @@ func (e *Explorer) describe(ctx context.Context, model string) (search.Subject, 
 	}
 	defer file.Close()
 	info := file.Info()
-	return search.Subject{Vocabulary: info.Vocabulary, Width: info.Width, Layers: info.Layers}, nil
+	return search.Subject{Vocabulary: info.Vocabulary, Width: info.Width, Layers: info.Layers, Experts: info.Experts}, nil
 }
 
 // wants reports whether a fault is one that the explorer was asked to try.

@@ -73,7 +73,7 @@ func (e *Explorer) measure(ctx context.Context, fixed harness.Settings) (search.
 		return search.Subject{}, err
 	}
 	for _, event := range c.Result.Trace {
-		if event.Kind == harness.EventAlloc && event.Role == device.RoleWeights {
+		if event.Kind == harness.EventAlloc && (event.Role == device.RoleWeights || event.Role == device.RoleExpert) {
 			model.Weights += event.Size
 		}
 	}

@@ -65,7 +65,7 @@ func (e *Explorer) wantsOnProgram(f faultinject.Fault) bool {
 // A failure that lasts, or a stall, may take a whole timeout to show, so only the
 // first and last submissions get those, unless more is asked for.
 func (e *Explorer) planProgram(ctx context.Context, p program, s *harness.Scenario, depth Depth) (*Sweep, error) {
-	plain := &harness.Scenario{Name: s.Name, Title: s.Title, Seed: s.Seed, Engine: s.Engine, Requests: configurations(s)[0].Requests}
+	plain := &harness.Scenario{Name: s.Name, Title: s.Title, Seed: s.Seed, Engine: s.Engine, Requests: e.configurations(s, 0)[0].Requests}
 	w, err := e.record(ctx, plain)
 	if err != nil {
 		return nil, err

@@ -26,6 +26,7 @@ func smallerWorkloads(s *harness.Scenario) iter.Seq[*harness.Scenario] {
 		func(s *harness.Scenario) { s.Engine.Path = device.PathStep },
 		func(s *harness.Scenario) { s.Engine.KV = device.KVF16 },
 		func(s *harness.Scenario) { s.Engine.Chunk = 512 },
+		func(s *harness.Scenario) { s.Engine.ExpertSlots = 0 },
 		func(s *harness.Scenario) { s.Engine.DefaultCtx = 0 },
 		func(s *harness.Scenario) { s.Engine.Ctx = 0 },
 	)

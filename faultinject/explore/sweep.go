@@ -59,15 +59,14 @@ func (e *Explorer) Plan(ctx context.Context, depth Depth, workloads ...*harness.
 			all = append(all, s)
 			continue
 		}
-		all = append(all, configurations(s)...)
-		if _, known := models[s.Engine.Model]; known {
-			continue
+		if _, known := models[s.Engine.Model]; !known {
+			model, err := e.describe(ctx, s.Engine.Model)
+			if err != nil {
+				return nil, err
+			}
+			models[s.Engine.Model] = model
 		}
-		model, err := e.describe(ctx, s.Engine.Model)
-		if err != nil {
-			return nil, err
-		}
-		models[s.Engine.Model] = model
+		all = append(all, e.configurations(s, models[s.Engine.Model].Experts)...)
 	}
 	plan := func(ctx context.Context, i int) (*Sweep, error) {
 		if isProgram {

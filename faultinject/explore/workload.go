@@ -54,9 +54,25 @@ func Workloads() []*harness.Scenario {
 	}
 }
 
+// PastWindow is the workload to add for a model whose sliding layers attend to so
+// many positions. It is long enough for them to give a page back.
+func PastWindow(sliding int) *harness.Scenario {
+	const page = device.PagePositions
+	edge := (sliding + 2*page - 2) / page * page
+	return &harness.Scenario{
+		Name: "sliding", Title: "Past a sliding window: a reply into a new page, and a pin from the prompt cache",
+		Engine: harness.Settings{Chunk: edge + 1, Ctx: edge + 2*page},
+		Requests: []harness.Request{
+			{PromptTokens: edge + page - 1, MaxTokens: 4},
+			{PromptTokens: edge + 4, MaxTokens: 2, Session: "chat", PinTokens: edge + 2},
+		},
+	}
+}
+
 // configurations is the workload on each path and in each KV mode that it leaves
-// open, without what its file expects of faults that are not there.
-func configurations(s *harness.Scenario) []*harness.Scenario {
+// open, without what its file expects of faults that are not there. If it leaves
+// the slots of a mixture open too, every other one streams its experts.
+func (e *Explorer) configurations(s *harness.Scenario, experts int) []*harness.Scenario {
 	var requests []harness.Request
 	for _, r := range s.Requests {
 		r.Expect, r.ExpectOn = nil, nil
@@ -70,6 +86,11 @@ func configurations(s *harness.Scenario) []*harness.Scenario {
 				Title: s.Title, Seed: s.Seed, Engine: s.Engine, Requests: requests,
 			}
 			c.Engine.Path, c.Engine.KV = path, mode
+			if experts > 0 && s.Engine.ExpertSlots == 0 && s.Engine.Memory == 0 && len(all)%2 == 0 {
+				if c.Engine.ExpertSlots = max(experts/4, 1); e.Target.Skip(c) != "" {
+					c.Engine.ExpertSlots = 0
+				}
+			}
 			all = append(all, c)
 		}
 	}

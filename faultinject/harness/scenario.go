@@ -51,11 +51,12 @@ type Settings struct {
 	// Ctx is the window of a request that sets none.
 	Ctx int `toml:"ctx"`
 	// DefaultCtx is the window that the model is loaded at.
-	DefaultCtx int              `toml:"default_ctx"`
-	Chunk      int              `toml:"chunk"`
-	Memory     faultinject.Size `toml:"memory"`
-	GPUTimeout time.Duration    `toml:"gpu_timeout"`
-	Threads    int              `toml:"threads"`
+	DefaultCtx  int              `toml:"default_ctx"`
+	Chunk       int              `toml:"chunk"`
+	ExpertSlots int              `toml:"expert_slots,omitzero"`
+	Memory      faultinject.Size `toml:"memory"`
+	GPUTimeout  time.Duration    `toml:"gpu_timeout"`
+	Threads     int              `toml:"threads"`
 }
 
 // A Request is one prompt and its reply.
@@ -184,6 +185,7 @@ func (e *Settings) validate() error {
 		within("ctx", &e.Ctx, engine.MaxWindow),
 		within("default_ctx", &e.DefaultCtx, engine.MaxWindow),
 		within("chunk", &e.Chunk, engine.MaxWindow),
+		within("expert_slots", &e.ExpertSlots, math.MaxInt32),
 		within("threads", &e.Threads, maxThreads),
 	)
 }

@@ -1,7 +1,6 @@
 package llamaserver
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -18,8 +17,10 @@ func inexpressible(s *harness.Scenario) string {
 		return fmt.Sprintf("llama-server has no path %s", e.Path)
 	case e.KV != "" && cacheTypes[e.KV] == "":
 		return fmt.Sprintf("llama-server has no KV mode %s", e.KV)
-	case e.KV == device.KVInt8 && cmp.Or(e.Model, "builtin") == "builtin":
+	case e.KV == device.KVInt8 && slices.Contains([]string{"", "builtin", "builtin-moe", "builtin-sliding"}, e.Model):
 		return "llama-server's q8_0 cache needs heads of 32 lanes, and the built-in model's are narrower"
+	case e.ExpertSlots > 0:
+		return "llama-server does not stream experts"
 	case e.Memory > 0:
 		return "llama-server takes no memory budget"
 	case slices.ContainsFunc(s.Requests, func(r harness.Request) bool { return r.PinTokens > 0 }):

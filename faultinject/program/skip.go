@@ -81,6 +81,8 @@ func (o *openai) Skip(s *harness.Scenario) string {
 // engineOnly says why a setting has no meaning outside sputter's engine, or is empty.
 func engineOnly(e harness.Settings) string {
 	switch {
+	case e.ExpertSlots > 0:
+		return "another program has no expert slots to set"
 	case e.Path != "" && e.Path != device.PathStep && e.Path != device.PathAuto:
 		return fmt.Sprintf("another program has no %s path", e.Path)
 	case e.KV != "" && e.KV != device.KVF16:

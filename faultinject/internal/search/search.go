@@ -25,6 +25,8 @@ type Space struct {
 // A Subject is what a search knows of the model under test.
 type Subject struct {
 	Vocabulary, Width, Layers int
+	// Experts is how many a layer has, or 0 if the model is no mixture.
+	Experts int
 	// Weights is their size in bytes, or 0 if it is not known.
 	Weights int
 	// Deadline is how long a command buffer may take.

@@ -110,6 +110,8 @@ type Pass struct {
 	// Holed says that it read position Gap, which was never stored.
 	Holed bool
 	Gap   int
+	// Unloaded says that it used an expert whose copy into its slot never ran.
+	Unloaded bool
 	// Flaw says what makes the row bad, and is empty if it is clean.
 	Flaw string
 	// Digest stands for the row's bits, within this process. Top is its greatest lane.

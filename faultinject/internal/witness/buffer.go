@@ -15,6 +15,8 @@ type Buffer struct {
 	writes []write
 	// stored has a bit for each position of a KV page that was really written.
 	stored uint32
+	// unloaded is the slots of a stack of experts whose latest copy did not run.
+	unloaded []int
 	// taint is the faults that poisoned a KV page.
 	taint trace.Faults
 }

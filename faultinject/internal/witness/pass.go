@@ -14,7 +14,7 @@ import (
 // none is the gap of a pass that read only stored positions.
 const none = math.MaxInt
 
-func sound(p trace.Pass) bool { return p.Ran && !p.Holed && p.Flaw == "" }
+func sound(p trace.Pass) bool { return p.Ran && !p.Holed && !p.Unloaded && p.Flaw == "" }
 
 // Pass is the pass that a request's token after this position came from.
 func (w *Witness) Pass(request, position int) trace.Pass {
@@ -32,6 +32,10 @@ func (w *Witness) follow(c *Command, op *device.Op, ran bool) {
 		if r, _ := w.rowOf(c, op.Row); r != nil {
 			r.attend(op)
 		}
+	case op.Kind == device.LoadExpert:
+		recordOf(op.Dst.Buffer).load(op.Pos, ran)
+	case op.Kind == device.Experts && ran:
+		w.experts(c, op)
 	case op.Kind == device.MatMul && isResult(&op.Dst):
 		w.vocabulary = op.Dst.Cols
 		for row := range op.Dst.Rows {
@@ -94,17 +98,43 @@ func store(op *device.Op, ran bool) {
 
 func (r *request) attend(op *device.Op) {
 	if op.Layer == 0 {
-		r.gap = none
+		r.gap, r.unloaded = none, false
 	}
 	end := op.Pos + op.Src.Rows
-	for i := range op.PageRange().To {
+	for i := op.PageRange().From; i < op.PageRange().To; i++ {
 		page := pageAt(op.KV.Pages, i)
 		if i >= op.Pos/device.PagePositions {
 			page = ownPage(op, i)
 		}
 		r.touched |= page.taint
-		if missing := below(end, i) &^ page.stored; missing != 0 {
+		if missing := below(end, i) &^ below(op.FirstVisible(0), i) &^ page.stored; missing != 0 {
 			r.gap = min(r.gap, i*device.PagePositions+bits.TrailingZeros32(missing))
+		}
+	}
+}
+
+// load notes whether the latest copy into a slot ran.
+func (b *Buffer) load(slot int, ran bool) {
+	b.unloaded = slices.DeleteFunc(b.unloaded, func(other int) bool { return other == slot })
+	if !ran {
+		b.unloaded = append(b.unloaded, slot)
+	}
+}
+
+// experts notes the rows that use a slot whose latest copy did not run.
+func (w *Witness) experts(c *Command, op *device.Op) {
+	unloaded := recordOf(op.Arg.Buffer).unloaded
+	if len(unloaded) == 0 {
+		return
+	}
+	choices := make([]byte, op.Addend.Size())
+	if op.Addend.Buffer.Inspect(op.Addend.Offset, choices) != nil {
+		return // released, so no token can come from it
+	}
+	for i := range len(choices) / 4 {
+		slot := int(binary.LittleEndian.Uint32(choices[4*i:]))
+		if r, _ := w.rowOf(c, op.Row+i/op.Addend.Cols); r != nil && slices.Contains(unloaded, slot) {
+			r.unloaded = true
 		}
 	}
 }
@@ -115,7 +145,7 @@ func (w *Witness) logits(c *Command, op *device.Op, row int, ran bool) {
 	if r == nil || (c.label.Phase == device.PhasePrefill && sound(r.passes[position])) {
 		return
 	}
-	pass := trace.Pass{Ran: ran}
+	pass := trace.Pass{Ran: ran, Unloaded: r.unloaded}
 	if r.gap <= position {
 		pass.Holed, pass.Gap = true, r.gap
 	}

@@ -43,8 +43,10 @@ type request struct {
 	// warm means that its first work was past position 0.
 	warm bool
 	// gap is the first position that the pass under way reads unstored, or none.
-	gap    int
-	passes map[int]trace.Pass
+	gap int
+	// unloaded means that it used a slot whose copy did not run.
+	unloaded bool
+	passes   map[int]trace.Pass
 }
 
 func (w *Witness) request(n int) *request {
