@@ -25,7 +25,10 @@ func (r *Report) ApplyBaseline(path string) error {
 		return err
 	}
 	root, before := rootOf(path), len(r.Findings)
-	r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return accepted.Take(keyOf(root, f)) })
+	r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool {
+		shim, viaShim := r.shims[f]
+		return accepted.Take(keyOf(root, f)) || viaShim && accepted[keyOf(root, shim)] > 0
+	})
 	r.Baselined += before - len(r.Findings)
 	return nil
 }

@@ -60,7 +60,7 @@ var sarifRules = []sarifRule{
 	{rule.ReadBeforeCheck, sarifText{"Buffer contents are read between the wait and the check"}},
 	{rule.IneffectiveCheck, sarifText{"The outcome is read, but a failure goes on as a success"}},
 	{rule.DroppedVerdict, sarifText{"A checked wait's error is thrown away"}},
-	{rule.Unanalysed, sarifText{"A file may have waits that could not be judged"}},
+	{rule.Unanalysed, sarifText{"Code may wait in a way that could not be judged"}},
 	{rule.BadSuppression, sarifText{"A suppression has no reason, or nothing to suppress"}},
 }
 

@@ -1,4 +1,4 @@
-// Package scan finds unchecked Metal command-buffer waits in Swift, Objective-C,
+// Package scan finds unchecked waits for Metal and Vulkan in Swift, Objective-C,
 // C, C++, Rust and cgo preambles. It needs no compiler and no configuration.
 //
 // Metal's waitUntilCompleted returns nothing, so a buffer that failed looks like
@@ -7,22 +7,21 @@
 // success. It shares its rule names, suppression comments and baseline format
 // with package cbwait, which does the same for Go.
 //
-// No file's contents make a scan fail. A file that cannot be judged is a finding
+// No file's contents make a scan fail. Code that cannot be judged is a finding
 // under the rule "unanalysed".
 package scan
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"sort"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/sputter/sputter/analyzers/internal/rule"
-	"github.com/sputter/sputter/analyzers/internal/suppress"
 	"github.com/sputter/sputter/analyzers/scan/internal/flow"
 	"github.com/sputter/sputter/analyzers/scan/internal/syntax"
 )
@@ -60,7 +59,13 @@ type Report struct {
 	Suppressed int // findings silenced by a comment
 	Baselined  int // findings accepted by [Report.ApplyBaseline]
 
+	// What was not seen:
+	Unanalysed int // files and places that could not be judged, suppressed and baselined ones too
+	Unwaited   int // commits of a command buffer that no wait was seen to follow
+	GoFiles    int // Go files with waits, which are for package cbwait to judge
+
 	scanned []string
+	shims   map[Finding]Finding // for a finding in Go, the wait in C that it comes from
 }
 
 // Paths scans files, and folders with all that is under them, as one tree: a
@@ -75,25 +80,17 @@ func Paths(ctx context.Context, paths []string, options Options) (*Report, error
 	if err != nil {
 		return nil, err
 	}
-	report := &Report{}
-	report.reserve(result.Sites)
-	sites := result.Sites
-	slices.SortFunc(sites, func(a, b flow.Site) int { return cmp.Compare(a.File, b.File) })
-	for i, src := range parsed {
-		n := sort.Search(len(sites), func(n int) bool { return sites[n].File > i })
-		report.add(src, sites[:n])
-		sites = sites[n:]
+	report := &Report{Findings: []Finding{}, Passed: []Finding{}, Unwaited: result.Unwaited, shims: map[Finding]Finding{}}
+	for _, src := range parsed {
+		for _, c := range src.file.Comments {
+			src.suppressions.Add(c.Text, c.Line, c.Trailing)
+		}
+	}
+	for _, site := range result.Sites {
+		report.addSite(site, parsed)
 	}
 	for _, src := range sources {
-		report.scanned = append(report.scanned, src.path)
-		if src.problem != nil {
-			report.Findings = append(report.Findings, Finding{
-				File: src.path, Line: 1, Column: 1, Rule: string(rule.Unanalysed),
-				Message: fmt.Sprintf("not scanned: %v; mend that, or exclude it", src.problem),
-			})
-		} else {
-			report.Files++
-		}
+		report.addSource(src)
 	}
 	slices.SortFunc(report.Findings, byPosition)
 	slices.SortFunc(report.Passed, byPosition)
@@ -106,7 +103,7 @@ func analyse(ctx context.Context, sources []*source) ([]*source, flow.Result, er
 	const selectiveRounds = 2 // then every file, so that the work stays linear
 	var parsed []*source
 	var result flow.Result
-	wanted := mayMatter
+	wanted := filter(mayMatter)
 	for round := 1; ; round++ {
 		added, err := load(ctx, sources, wanted)
 		if err != nil || len(added) == 0 {
@@ -117,52 +114,71 @@ func analyse(ctx context.Context, sources []*source) ([]*source, flow.Result, er
 		for i, src := range parsed {
 			files[i] = src.file
 		}
-		if result = flow.Analyse(files); len(result.Duties) == 0 {
+		known := len(result.Duties)
+		if result = flow.Analyse(files); len(result.Duties) == known {
 			return parsed, result, ctx.Err()
 		}
-		wanted = func(code string) bool { return round > selectiveRounds || usesAny(code, result.Duties) }
+		wanted = func(lang syntax.Language, code string) bool {
+			if lang == syntax.Go && strings.Contains(code, `import "C"`) {
+				return true
+			}
+			return round > selectiveRounds || usesAny(code, result.Duties)
+		}
 	}
 }
 
-// reserve sizes the lists at once, which is far cheaper than growing them.
-func (r *Report) reserve(sites []flow.Site) {
-	passed := 0
-	for _, site := range sites {
-		if site.Rule == "" {
-			passed++
-		}
+func (r *Report) addSite(site flow.Site, parsed []*source) {
+	findingAt := func(s flow.Site) Finding {
+		return Finding{parsed[s.File].path, s.Line, s.Col, s.Function, string(s.Rule), s.Message}
 	}
-	r.Passed, r.Findings = make([]Finding, 0, passed), make([]Finding, 0, len(sites)-passed)
+	// A suppression or a baseline's entry on a shim stands for its Go callers.
+	excused := site.Shim != nil && parsed[site.Shim.File].suppressions.Covers(site.Shim.Line)
+	if site.Shim != nil {
+		r.shims[findingAt(site)] = findingAt(*site.Shim)
+	}
+	if site.Wait {
+		r.Waits++
+	}
+	switch {
+	case site.Rule == "":
+		r.Passed = append(r.Passed, findingAt(site))
+		return
+	case parsed[site.File].suppressions.Covers(site.Line) || excused:
+		r.Suppressed++
+	default:
+		r.Findings = append(r.Findings, findingAt(site))
+	}
+	if site.Rule == rule.Unanalysed {
+		r.Unanalysed++
+	}
+	if site.Wait {
+		r.Unchecked++
+	}
 }
 
-func (r *Report) add(src *source, sites []flow.Site) {
-	var suppressions suppress.Set
-	for _, c := range src.file.Comments {
-		if mentionsSuppression(c.Text) {
-			suppressions.Add(c.Text, c.Line, c.Trailing)
+func (r *Report) addSource(src *source) {
+	if src.lang == syntax.Go { // its problems are its preamble's, and its suppressions the gate's
+		if src.goWaits {
+			r.GoFiles++
 		}
+		return
 	}
-	for _, site := range sites {
-		finding := Finding{src.path, site.Line, site.Col, site.Function, string(site.Rule), site.Message}
-		if site.Wait {
-			r.Waits++
-		}
-		switch {
-		case site.Rule == "":
-			r.Passed = append(r.Passed, finding)
-			continue
-		case suppressions.Covers(site.Line):
-			r.Suppressed++
-		default:
-			r.Findings = append(r.Findings, finding)
-		}
-		if site.Wait {
-			r.Unchecked++
-		}
-	}
-	for _, p := range suppressions.Problems() {
+	r.scanned = append(r.scanned, src.path)
+	for _, p := range src.suppressions.Problems() {
 		r.Findings = append(r.Findings, Finding{File: src.path, Line: p.Line, Column: 1, Rule: string(rule.BadSuppression), Message: p.Message})
 	}
+	if src.problem == nil {
+		if unread[extension(src.path)] == "" {
+			r.Files++
+		}
+		return
+	}
+	finding := Finding{File: src.path, Line: 1, Column: 1, Rule: string(rule.Unanalysed), Message: fmt.Sprintf("not scanned: %v; mend that, or exclude it", src.problem)}
+	if found, ok := errors.AsType[*unreadError](src.problem); ok {
+		finding.Line, finding.Message = found.line, found.Error()
+	}
+	r.Findings = append(r.Findings, finding)
+	r.Unanalysed++
 }
 
 func byPosition(a, b Finding) int {

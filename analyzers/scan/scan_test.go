@@ -79,13 +79,16 @@ func TestEveryShapeGetsItsVerdictHoweverTheFileIsSaved(t *testing.T) {
 	for name, save := range map[string]func(string) string{
 		"plain":   func(s string) string { return s },
 		"CRLF":    func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
+		"CR":      func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
 		"BOM":     func(s string) string { return "\ufeff" + s },
 		"Latin-1": func(s string) string { return s + "// caf\xe9" },
 	} {
 		t.Run(name, func(t *testing.T) {
 			files := shapes(t)
 			for file, text := range files {
-				files[file] = save(text)
+				if name != "CR" || filepath.Ext(file) != ".go" { // which Go itself refuses
+					files[file] = save(text)
+				}
 			}
 			got := verdicts(run(t, write(t, files)))
 			places := maps.Clone(want)

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sputter/sputter/analyzers/internal/suppress"
 	"github.com/sputter/sputter/analyzers/scan/internal/syntax"
 )
 
@@ -26,16 +27,27 @@ var languages = map[string]syntax.Language{
 	".m":     syntax.C, ".mm": syntax.C,
 	".c": syntax.C, ".cc": syntax.C, ".cpp": syntax.C, ".cxx": syntax.C, ".c++": syntax.C,
 	".h": syntax.C, ".hh": syntax.C, ".hpp": syntax.C, ".hxx": syntax.C,
-	".inc": syntax.C, ".inl": syntax.C, ".ipp": syntax.C,
+	".inc": syntax.C, ".inl": syntax.C, ".ipp": syntax.C, ".tpp": syntax.C, ".cppm": syntax.C, ".ixx": syntax.C, ".cu": syntax.C,
+}
+
+// isIncluded reports whether a file's private functions can serve other files.
+func isIncluded(name string) bool {
+	ext := extension(name)
+	return strings.HasPrefix(ext, ".h") || strings.HasPrefix(ext, ".i") || ext == ".tpp" || ext == ".go"
 }
 
 func extension(name string) string { return strings.ToLower(filepath.Ext(name)) }
 
 // A source is a file to scan. Once parsed it has a file; if it cannot be, a problem.
+// A Go file makes two: its preamble, and the code that may call it.
 type source struct {
 	path    string
+	lang    syntax.Language
 	file    *syntax.File
 	problem error
+	goWaits bool // it is Go with waits of its own
+
+	suppressions suppress.Set
 }
 
 type lister struct {
@@ -83,7 +95,7 @@ func (l *lister) folder(ctx context.Context, dir string) {
 		case ctx.Err() != nil || l.excluded(name):
 		case entry.IsDir() && !strings.HasPrefix(entry.Name(), "."):
 			l.folder(ctx, name)
-		case known:
+		case known || unread[extension(name)] != "":
 			if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() {
 				l.add(name, nil)
 			}
@@ -109,7 +121,10 @@ func (l *lister) add(name string, problem error) {
 	}
 	if !l.seen[identity] {
 		l.seen[identity] = true
-		l.sources = append(l.sources, &source{path: name, problem: problem})
+		l.sources = append(l.sources, &source{path: name, lang: languages[extension(name)], problem: problem})
+		if extension(name) == ".go" {
+			l.sources = append(l.sources, &source{path: name, lang: syntax.Go})
+		}
 	}
 }
 
@@ -128,15 +143,18 @@ func cause(err error) error {
 	return err
 }
 
+// A filter says whether code is worth parsing.
+type filter func(lang syntax.Language, code string) bool
+
 // load parses, on every core, the sources that are wanted and not yet parsed.
-func load(ctx context.Context, sources []*source, wanted func(code string) bool) ([]*source, error) {
+func load(ctx context.Context, sources []*source, wanted filter) ([]*source, error) {
 	pending := slices.DeleteFunc(slices.Clone(sources), func(s *source) bool { return s.file != nil || s.problem != nil })
 	var next atomic.Int64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for i := next.Add(1) - 1; i < int64(len(pending)) && ctx.Err() == nil; i = next.Add(1) - 1 {
-				pending[i].file, pending[i].problem = parse(pending[i].path, wanted)
+				pending[i].file, pending[i].problem = pending[i].parse(wanted)
 			}
 		})
 	}
@@ -145,7 +163,8 @@ func load(ctx context.Context, sources []*source, wanted func(code string) bool)
 }
 
 // parse returns no file and no error for code that is not wanted.
-func parse(name string, wanted func(code string) bool) (*syntax.File, error) {
+func (s *source) parse(wanted filter) (*syntax.File, error) {
+	name := s.path
 	if info, err := os.Stat(name); err == nil && info.Size() > maxFileSize {
 		return nil, fmt.Errorf("the file is larger than %d MiB", maxFileSize>>20)
 	}
@@ -157,16 +176,23 @@ func parse(name string, wanted func(code string) bool) (*syntax.File, error) {
 	if !mentionsWait(code) && strings.Contains(code, "\x00") && mentionsWait(strings.ReplaceAll(code, "\x00", "")) {
 		return nil, errors.New("the file has waits and is UTF-16 or UTF-32, not UTF-8")
 	}
-	if extension(name) == ".go" {
+	switch ext := extension(name); {
+	case unread[ext] != "":
+		return nil, findUnread(unread[ext], code)
+	case s.lang == syntax.Go:
+		s.goWaits = containsAny(code, ".WaitUntilCompleted(", `"waitUntilCompleted"`)
+	case ext == ".go":
 		if code, err = preamble(code); err != nil {
 			return nil, err
 		}
 	}
-	if !wanted(code) {
+	if !wanted(s.lang, code) {
 		return nil, nil
 	}
-	file, err := syntax.Parse(languages[extension(name)], code)
-	if err != nil && !mentionsWait(code) {
+	file, err := syntax.Parse(s.lang, code)
+	if err == nil {
+		file.Included = isIncluded(name)
+	} else if !mentionsWait(code) {
 		return nil, nil
 	}
 	return file, err
@@ -177,17 +203,20 @@ func containsAny(code string, words ...string) bool {
 }
 
 func mentionsWait(code string) bool {
-	return containsAny(code, "UntilCompleted", "_until_completed", ".completed()")
+	return containsAny(code, "UntilCompleted", "_until_completed", ".completed()", "CompletedHandler", "_completed_handler", "FeedbackHandler",
+		"ignaledValue", "signaled_value", "valueSignaled", "QueueSubmit", "queue_submit", "aitForFences", "wait_for_fences",
+		"aitSemaphores", "wait_semaphores", "aitIdle", "_wait_idle", "FenceStatus")
 }
 
 func mentionsSuppression(code string) bool {
 	return containsAny(code, "-unchecked", "-Unchecked", "-UNCHECKED")
 }
 
-// mayMatter reports whether code can hold a wait, a helper or a suppression.
-func mayMatter(code string) bool {
-	return mentionsWait(code) || mentionsSuppression(code) ||
-		containsAny(code, "ommandBuffer", "command_buffer", ".status", ">status", " status]")
+// mayMatter reports whether code can hold a wait, a helper, a macro that logs or a suppression.
+func mayMatter(lang syntax.Language, code string) bool {
+	return lang != syntax.Go && (mentionsWait(code) || mentionsSuppression(code) ||
+		containsAny(code, "ommandBuffer", "command_buffer", ".status", ">status", " status]", "msgSend", "sel_registerName", "VK_SUCCESS", "vk::") ||
+		strings.Contains(code, "#define") && containsAny(code, "_ERROR(", "_ERR(", "_WARN"))
 }
 
 func usesAny(code string, names map[string]bool) bool {

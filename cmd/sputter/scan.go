@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sputter/sputter/analyzers/scan"
 )
@@ -101,6 +102,22 @@ func scanCounts(r *scan.Report) string {
 	}
 	if r.Baselined > 0 {
 		line += fmt.Sprintf(", %d in the baseline", r.Baselined)
+	}
+	var unseen []string
+	for _, part := range []struct {
+		n          int
+		noun, rest string
+	}{
+		{r.Unanalysed, "place", "unanalysed"},
+		{r.Unwaited, "commit", "with no wait in sight"},
+		{r.GoFiles, "Go file", "with waits, for sputtervet"},
+	} {
+		if part.n > 0 {
+			unseen = append(unseen, counted(part.n, part.noun)+" "+part.rest)
+		}
+	}
+	if unseen != nil {
+		line += "; not seen: " + strings.Join(unseen, ", ")
 	}
 	return line
 }

@@ -95,7 +95,9 @@ func (f *function) bindBlock(block *syntax.Block) {
 				f.bindAssignment(clause, scope, false)
 			}
 		case syntax.Loop:
-			f.bindLoop(stmt)
+			if stmt.Head.Lo <= stmt.Blocks[0].Lo {
+				f.bindLoop(stmt)
+			}
 		}
 		for _, inner := range stmt.Blocks {
 			f.bindBlock(inner)
@@ -156,16 +158,16 @@ type assignment struct {
 func (f *function) assignment(s syntax.Span) (assignment, bool) {
 	t := f.tokens
 	start := syntax.Span{Lo: s.Lo, Hi: min(s.Hi, s.Lo+4*maxPath)}
-	op := t.Find(start, "=", "|=", "&=", "+=", "-=")
+	op := t.Find(start, "=", "|=", "&=", "+=", "-=", ":=")
 	if op == start.Hi || op == s.Lo {
 		return assignment{}, false
 	}
-	a := assignment{target: syntax.Span{Lo: s.Lo, Hi: op}, value: syntax.Span{Lo: op + 1, Hi: s.Hi}, compound: t[op].Text != "="}
+	a := assignment{target: syntax.Span{Lo: s.Lo, Hi: op}, value: syntax.Span{Lo: op + 1, Hi: s.Hi}, compound: t[op].Text != "=" && t[op].Text != ":="}
 	name := t.Find(a.target, ":") - 1
 	if f.lang == syntax.C {
 		a.declares = t.IsName(s.Lo) && t.IsName(name) && name > s.Lo && t.Text(name-1) != "." && t.Text(name-1) != "::"
 	} else {
-		a.declares = t.Find(a.target, "let", "var") < op
+		a.declares = t.Find(a.target, "let", "var") < op || t[op].Text == ":="
 	}
 	if a.declares {
 		name = lastName(t, syntax.Span{Lo: s.Lo, Hi: name + 1})
@@ -183,8 +185,30 @@ func lastName(t syntax.Tokens, pattern syntax.Span) int {
 	return max(i, pattern.Lo)
 }
 
+// declared returns the variable, if s declares one and assigns nothing: "var e: T",
+// "T *e" or "T e{false}".
+func (f *function) declared(s syntax.Span) path {
+	t := f.tokens
+	s.Hi = min(s.Hi, s.Lo+maxPath)
+	name := t.Find(s, "let", "var") + 1
+	if f.lang == syntax.C {
+		name = t.Find(s, "(", "{", "[", ",", ".") - 1
+		typed := t.IsName(name-1) || t.Text(name-1) == "*" || t.Text(name-1) == ">" && t.Text(name-2) != ">"
+		if name <= s.Lo || !typed || !t.IsName(s.Lo) || t[name].First || t[s.Lo].Text == "delete" {
+			return ""
+		}
+	}
+	if !s.Has(name) || !t.IsName(name) || f.Name == "" {
+		return ""
+	}
+	return path(t[name].Text)
+}
+
 func (f *function) bindAssignment(s, block syntax.Span, leaves bool) {
 	a, ok := f.assignment(s)
+	if name := f.declared(s); !ok && name != "" {
+		f.add(name, &binding{visible: syntax.Span{Lo: s.Hi, Hi: block.Hi}, block: block})
+	}
 	if !ok || a.compound {
 		return
 	}
@@ -232,7 +256,7 @@ func (f *function) bindLoop(loop *syntax.Stmt) {
 		}
 		return
 	}
-	in := t.Find(head, "in")
+	in := t.Find(head, "in", "range")
 	if f.lang == syntax.C {
 		in = t.Find(head, "in", ":")
 	}

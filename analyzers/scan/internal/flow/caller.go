@@ -15,16 +15,20 @@ const shortWrapper = 80
 
 // passOn moves the duty to check from a thin wrapper to its callers. It reports
 // false if the function is no wrapper, or has no caller in sight to take the duty.
-func (t *tree) passOn(wait *call, object path) bool {
-	wrapper := wait.function
+func (t *tree) passOn(wait *wait) bool {
+	wrapper, object := wait.function, wait.object
 	if !wrapper.Result.Empty() || wrapper.Throws {
 		return false
 	}
 	if namesWait(wrapper.Name) && object.under(self) {
+		if wrapper.lang == syntax.Go {
+			wait.report("", "it forwards the wait, and sputtervet judges its callers")
+		}
 		return true // its callers are waits by name
 	}
 	short := wrapper.Body.Hi-wrapper.Body.Lo <= shortWrapper
-	if !object.isParam() && object != self || strings.Contains(string(object), ".") && !short {
+	reachable := object.isParam() || object == self || wrapper.lang == syntax.Go && wrapper.Members && object.under(self)
+	if !reachable || strings.Contains(string(object), ".") && !short {
 		return false
 	}
 	key := duty{wrapper, object}
@@ -42,14 +46,18 @@ func (t *tree) passOn(wait *call, object path) bool {
 	t.Sites = slices.Grow(t.Sites, len(callers))
 	for _, c := range callers {
 		buffer := c.expressionFor(object)
-		if c.function == wrapper || !isDistinctive(wrapper.Name) && c.file != wrapper.file && !c.looksLikeBuffer(buffer) {
+		// Semaphores and condition variables have a wait too.
+		common := !isDistinctive(wrapper.Name) && c.file != wrapper.file || strings.EqualFold(wrapper.Name, "wait")
+		if c.function == wrapper || common && !c.callsC(c.at) && !c.looksLikeBuffer(buffer) {
 			continue
 		}
-		if wrapper.Name == "wait" && !c.looksLikeBuffer(buffer) {
-			continue // semaphores and condition variables wait too
-		}
 		passed = true
-		t.judgeObject(c, c.inCaller(object, c.at, wrapper), buffer)
+		next := c.waitFor(buffer)
+		next.object, next.shim = c.inCaller(object, c.at, wrapper), wait.shim
+		if c.callsC(c.at) {
+			next.shim = new(wait.site(true, rule.UncheckedWait, ""))
+		}
+		next.judge()
 	}
 	// A long function that none of its callers checks was not meant as a wrapper,
 	// and one finding in it says more than one at every call.
@@ -124,7 +132,7 @@ func (t *tree) findDroppedVerdicts(f *function) {
 		switch {
 		case c.dropsResult(c.stmt, c.at, f) && !t.dropped[c]:
 			t.dropped[c] = true
-			t.report(c, false, rule.DroppedVerdict, fmt.Sprintf(
+			c.report(rule.DroppedVerdict, fmt.Sprintf(
 				"%s tells whether the command buffer failed, and this call throws that away; handle its result", f.Name))
 		case c.handsOn():
 			t.findDroppedVerdicts(c.function)
@@ -135,7 +143,7 @@ func (t *tree) findDroppedVerdicts(f *function) {
 // surelyCalls doubts a one-word name, unless it is called in its own file, or with
 // no receiver and no variable to hide it.
 func (c *call) surelyCalls(f *function) bool {
-	onObject := c.tokens.Text(c.at-1) == "."
+	onObject := c.tokens.Text(c.at-1) == "." && !c.callsC(c.at)
 	if !onObject && c.lookup(path(f.Name), c.at) != nil || onObject && !f.Members {
 		return false
 	}

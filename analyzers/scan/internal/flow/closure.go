@@ -38,7 +38,7 @@ func (f *function) bindClosure(body syntax.Span) {
 	switch f.lang {
 	case syntax.Swift:
 		name := body.Lo
-		if t.Text(name) == "[" {
+		for t.Text(name) == "[" || strings.HasPrefix(t.Text(name), "@") {
 			name = t.Next(name)
 		}
 		if t.Text(name) == "(" {

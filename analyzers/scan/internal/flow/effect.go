@@ -10,15 +10,16 @@ import (
 )
 
 var (
-	logName = regexp.MustCompile(`^(e?print(ln)?|v?f?printf|f?puts|fflush|perror|debugPrint|dbg|dump|c(out|err|log)|standardError|syslog|tracing|spdlog|qDebug|qWarning|debug_assert.*)$` +
+	logName = regexp.MustCompile(`^(e?print(ln)?|v?f?printf|__android_log_print|f?puts|fflush|perror|debugPrint|dbg|dump|c(out|err|log)|standardError|syslog|tracing|spdlog|qDebug|qWarning|debug_assert.*)$` +
 		`|(^|_)(log(ger|ging|f)?|warn(ing)?)($|_|[A-Z])|(^|_)[A-Z]?LOG[A-Z]?($|_)|Log(ger)?($|[A-Z_])`)
-	logMacros = setOf("error", "warn", "info", "debug", "trace")
-	fatalName = regexp.MustCompile(`(?i)fatal|abort|panic|throw|precondition|assert|unreachable|^_?exit$|^bail$|^raise$|^terminate$`)
-	asyncName = regexp.MustCompile(`(?i)async|spawn|detach|^task$|^thread$`)
+	logMacros   = setOf("error", "warn", "info", "debug", "trace")
+	fatalName   = regexp.MustCompile(`(?i)fatal|abort|panic|throw|precondition|assert|unreachable|^_?exit$|^bail$|^raise$|^terminate$`)
+	failureName = regexp.MustCompile(`(?i)check|verify|err|fail|invalid|lost|_E_`)
+	asyncName   = regexp.MustCompile(`(?i)async|spawn|detach|^task$|^thread$`)
 
 	// A statement that leads with one of these reports nothing: it tidies up, or
 	// makes an error and neither throws nor returns it.
-	cleanupName = regexp.MustCompile(`^(release|CFRelease|free|delete|drop|unlock)$`)
+	cleanupName = regexp.MustCompile(`^(release|CFRelease|free|delete|drop|lock|unlock)$|^(u|nano)?sleep|yield$`)
 	errorMaker  = regexp.MustCompile(`^(std::(\w+_error|invalid_argument)\(|Err(\(|::)|(anyhow|eyre)!)`)
 
 	resultReads  = setOf("contents", "getBytes", "get_bytes", "readBytes")
@@ -49,23 +50,37 @@ func (f *function) logs(s syntax.Span) bool {
 }
 
 // idle reports whether a block does nothing but log and make variables.
-func (w *walker) idle(block *syntax.Block) bool {
-	for _, stmt := range block.Stmts {
-		if !w.spend(1) {
-			return false
+func (f *function) idle(block *syntax.Block) bool { return f.doesOnly(block, f.isNoOp) }
+
+// doesOnly reports whether each statement of a block logs, makes a variable or is allowed.
+func (f *function) doesOnly(block *syntax.Block, allowed func(*syntax.Stmt) bool) bool {
+	return !slices.ContainsFunc(block.Stmts, func(stmt *syntax.Stmt) bool {
+		if !f.spend(1) {
+			return true
 		}
 		if stmt.Kind != syntax.Simple {
-			if slices.ContainsFunc(stmt.Blocks, func(b *syntax.Block) bool { return !w.idle(b) }) {
-				return false
-			}
-			continue
+			return slices.ContainsFunc(stmt.Blocks, func(b *syntax.Block) bool { return !f.doesOnly(b, allowed) })
 		}
-		a, _ := w.assignment(stmt.Head)
-		if !a.declares && !w.logs(stmt.Head) && !w.isNoOp(stmt) {
-			return false
-		}
+		a, _ := f.assignment(stmt.Head)
+		return !a.declares && !f.logs(stmt.Head) && !allowed(stmt)
+	})
+}
+
+// onlyLogs reports whether calling f can tell nobody of a failure.
+func (f *function) onlyLogs() bool {
+	return f.Result.Empty() && !f.Throws && !f.Body.Empty() && f.doesOnly(f.Body, func(stmt *syntax.Stmt) bool {
+		return f.isNoOp(stmt) || !f.Macro && spell(f.tokens, stmt.Head) == "return"
+	})
+}
+
+// onlyReports reports whether s logs, by its name or by the body of all that it may call.
+func (f *function) onlyReports(s syntax.Span) bool {
+	open := f.tokens.Find(s, "(")
+	if logs := f.logs(s); logs || open == s.Lo || f.tokens.Next(open) != s.Hi {
+		return logs
 	}
-	return true
+	callees := f.callees(open - 1)
+	return len(callees) > 0 && !slices.ContainsFunc(callees, func(callee *function) bool { return !callee.onlyLogs() })
 }
 
 // isNoOp knows the ways to write an empty arm.
@@ -161,6 +176,10 @@ func (f *function) admitsFailure(s syntax.Span) bool {
 	switch text := f.tokens.Text(s.Lo); {
 	case s.Empty():
 		return false
+	case f.lang == syntax.Go && strings.HasSuffix(strings.TrimSuffix(spell(f.tokens, f.Result), ")"), "error"):
+		return f.tokens.Text(s.Hi-1) != "nil"
+	case s.Hi == s.Lo+1 && text == strings.ToUpper(text) && !strings.Contains(text, "NO") && failureName.MatchString(text):
+		return true
 	case isNil(text):
 		result := spell(f.tokens, f.Result)
 		return !strings.Contains(result, "Error") && !strings.Contains(result, "String")
@@ -171,7 +190,7 @@ func (f *function) admitsFailure(s syntax.Span) bool {
 
 func (f *function) claimsSuccess(s syntax.Span) bool {
 	text := spell(f.tokens, s)
-	return text == "true" || text == "YES" || text == "Ok(())"
+	return text == "true" || text == "YES" || text == "Ok(())" || text == "VK_SUCCESS"
 }
 
 func (f *function) isNumber(s syntax.Span) bool {
@@ -202,18 +221,19 @@ func (f *function) discarded(stmt *syntax.Stmt) syntax.Span {
 // dropsResult reports whether stmt is a call, named at token i, that loses what
 // callee has to say.
 func (f *function) dropsResult(stmt *syntax.Stmt, i int, callee *function) bool {
-	t, end := f.tokens, (&call{f, stmt, i}).end()
-	if stmt.Head.Hi-end > maxPath {
-		return false
-	}
-	if s := f.discarded(stmt); s.Empty() || s.Lo != chainStart(t, i) || s.Hi != end {
-		return false
-	}
-	if callee.Throws {
-		return t.Text(t.Find(stmt.Head, "try")+1) == "?"
-	}
-	return !callee.Result.Empty()
+	c := &call{f, stmt, i}
+	return c.isDiscarded() && (callee.Throws && c.dropsError() || !callee.Throws && !callee.Result.Empty())
 }
+
+func (c *call) isDiscarded() bool {
+	if c.stmt.Head.Hi-c.end() > maxPath {
+		return false
+	}
+	s := c.discarded(c.stmt)
+	return !s.Empty() && s.Lo == chainStart(c.tokens, c.at) && s.Hi == c.end()
+}
+
+func (c *call) dropsError() bool { return c.tokens.Text(c.tokens.Find(c.stmt.Head, "try")+1) == "?" }
 
 // resultRead returns the token at which s reads a buffer's contents, or s.Hi. To
 // keep a pointer to them reads nothing yet, but its first use does.

@@ -1,18 +1,17 @@
 // Package flow finds the waits in parsed files and judges each. It supposes that
 // the buffer failed, walks the statements after the wait, and asks whether that
-// failure can go the way of a success. Calls are resolved by name.
+// failure can go the way of a success. Calls are resolved by name, arity,
+// receiver and visibility.
 package flow
 
 import (
-	"fmt"
-	"regexp"
-	"slices"
 
 	"github.com/sputter/sputter/analyzers/internal/rule"
 	"github.com/sputter/sputter/analyzers/scan/internal/syntax"
 )
 
-// A Site is a wait, or a call that drops a checked wait's verdict.
+// A Site is a wait, a call that drops a checked wait's verdict, or code that
+// cannot be judged.
 type Site struct {
 	File      int // an index into the files given
 	Line, Col int
@@ -20,11 +19,13 @@ type Site struct {
 	Wait      bool
 	Rule      rule.Name // empty for a wait that is checked
 	Message   string
+	Shim      *Site // for a call from Go, the wait in C whose duty it has
 }
 
 // A Result is what Analyse found.
 type Result struct {
-	Sites []Site
+	Sites    []Site
+	Unwaited int // commits that no wait, handler or drawable is seen to follow
 
 	// Duties names the functions whose callers have a check to make. Any file
 	// that uses one of the names belongs in the analysis.
@@ -40,7 +41,7 @@ const (
 
 // A symbol is everything that has one function's name.
 type symbol struct {
-	byLang [syntax.Rust + 1][]*function // in the order of their files
+	byLang [syntax.Go + 1][]*function // in the order of their files
 	calls  []*call
 }
 
@@ -55,6 +56,7 @@ type tree struct {
 	verdicts   map[*function]bool
 	dropped    map[*call]bool
 	namedWaits map[string]bool
+	metalWaits bool // some wait on Metal has been found
 }
 
 // A duty is a wrapper and what it waits on.
@@ -65,6 +67,7 @@ type duty struct {
 
 // Analyse judges every wait in files.
 func Analyse(files []*syntax.File) Result {
+	syntax.Link(files)
 	// On a large tree, growing the lists would cost more than judging the waits.
 	functions := 0
 	for _, parsed := range files {
@@ -75,40 +78,39 @@ func Analyse(files []*syntax.File) Result {
 		symbols: make(map[string]*symbol, functions), callers: map[*function][]*call{},
 		passedOn: map[duty]bool{}, verdicts: map[*function]bool{}, dropped: map[*call]bool{}, namedWaits: map[string]bool{},
 	}
-	byFile := make([][]*call, len(files))
+	var all []*file
 	for i, parsed := range files {
-		byFile[i] = t.add(i, parsed).calls
+		all = append(all, t.add(i, parsed))
 	}
-	calls, waits := slices.Concat(byFile...), 0
-	for _, c := range calls {
-		if namesWait(c.name()) {
-			waits++
+	for _, f := range all {
+		for c := range f.allCalls {
+			if named := t.symbols[c.name()]; named != nil {
+				named.calls = append(named.calls, c)
+			}
+			t.handlers = t.handlers || c.addsHandler()
 		}
-		if named := t.symbols[c.name()]; named != nil {
-			named.calls = append(named.calls, c)
-		}
-		t.handlers = t.handlers || addsHandler(c.name())
 	}
-	t.Sites = make([]Site, 0, waits)
-	for _, c := range calls {
-		if buffer, ok := c.waitsOn(); ok {
-			t.judge(c, buffer)
+	for _, f := range all {
+		for i := range f.functions {
+			f.functions[i].judgeWaits()
 		}
+	}
+	for _, f := range all {
+		f.reportUnjudged()
 	}
 	return t.Result
 }
 
 func (t *tree) add(index int, parsed *syntax.File) *file {
 	f := &file{
-		index: index, lang: parsed.Lang, tokens: parsed.Tokens, tree: t,
+		index: index, lang: parsed.Lang, tokens: parsed.Tokens, included: parsed.Included, tree: t,
 		budget: stepsPerFile + stepsPerToken*len(parsed.Tokens),
 	}
-	functions := make([]function, len(parsed.Functions))
+	f.functions = make([]function, len(parsed.Functions))
 	for i, parsed := range parsed.Functions {
-		fn := &functions[i]
+		fn := &f.functions[i]
 		fn.Function, fn.file = parsed, f
 		fn.collectCalls(fn.Body)
-		f.calls = append(f.calls, fn.calls...)
 		named := t.symbols[fn.Name]
 		if named == nil {
 			named = &symbol{}
@@ -131,120 +133,12 @@ func (t *tree) enter() bool {
 
 func (t *tree) leave() { t.depth-- }
 
-func namesWait(name string) bool {
-	return name == "waitUntilCompleted" || name == "WaitUntilCompleted" || name == "wait_until_completed"
-}
-
-// waitsOn returns the expression for the buffer, if c is one of Metal's waits.
-// It is empty for self.
-func (c *call) waitsOn() (syntax.Span, bool) {
-	t := c.tokens
-	awaitable := c.name() == "completed" && c.lang == syntax.Swift
-	if !awaitable && !namesWait(c.name()) {
-		return syntax.Span{}, false
-	}
-	buffer := receiverOf(t, c.at)
-	if awaitable {
-		return buffer, t.Text(buffer.Lo-1) == "await" && t.Text(c.at+2) == ")" && c.looksLikeBuffer(buffer)
-	}
-	if args := c.arguments(c.at); len(args) == 1 && buffer.Empty() && len(c.callees(c.at)) == 0 {
-		buffer = args[0]
-	} else if len(args) > 0 {
-		return buffer, false
-	}
-	// Metal's wait returns nothing. One that answers is somebody's own function,
-	// and the wait inside that is the one to judge.
-	a, assigns := c.assignment(c.stmt.Head)
-	answers := t.Text(c.end()) == "?" || t.Text(c.end()) == "." ||
-		c.stmt.Kind != syntax.Simple || assigns && t.Text(a.target.Lo) != "_" && c.end() == c.stmt.Head.Hi && t.Find(a.value, "|") == a.value.Hi
-	if answers {
-		return buffer, false
-	}
-	own := t.Text(c.stmt.Head.Lo) == "try" || c.tree.definesOwnWait(c.lang, c.name())
-	return buffer, !own || c.looksLikeBuffer(buffer) || namesWait(c.Name) && c.Result.Empty()
-}
-
-// definesOwnWait reports whether a function of this name does more than forward.
-func (t *tree) definesOwnWait(lang syntax.Language, name string) bool {
-	if t.symbols[name] == nil {
-		return false
-	}
-	named := t.symbols[name].byLang[lang]
-	return slices.ContainsFunc(named[:min(len(named), maxOverloads)], func(f *function) bool {
-		return !f.Result.Empty() || f.Throws || len(f.readSet(maxHops).set) > 0
-	})
-}
-
-var bufferName = regexp.MustCompile(`(?i)buf|cb|cmd|^raw$|^inner$`)
-
-// looksLikeBuffer settles a call whose name alone does not. It goes by what the
-// object is called, and what it was assigned.
-func (c *call) looksLikeBuffer(s syntax.Span) bool {
-	if s.Empty() {
-		return false
-	}
-	name := lastName(c.tokens, s)
-	if b := c.lookup(path(c.tokens[name].Text), name); b != nil && bufferName.MatchString(spell(c.tokens, b.value)) {
-		return true
-	}
-	return bufferName.MatchString(c.tokens[name].Text)
-}
-
-func (t *tree) judge(wait *call, buffer syntax.Span) {
-	object := self
-	if !buffer.Empty() {
-		object = wait.pathOf(buffer)
-	}
-	t.judgeObject(wait, object, buffer)
-}
-
-func (t *tree) judgeObject(wait *call, object path, buffer syntax.Span) {
-	wait.bind()
-	names := append([]path{object}, wait.holders[object]...)
-	if wait.isWatched(names) {
-		t.report(wait, true, "", "a completion handler or a deferred block reads the outcome")
-		return
-	}
-	w := follow(wait, names)
-	subject := "the command buffer"
-	if !buffer.Empty() {
-		subject = spell(wait.tokens, bare(wait.tokens, buffer))
-	}
-	switch {
-	case wait.budget < 0:
-		t.report(wait, true, rule.Unanalysed, "this file has too many waits that are far from their checks to follow them all; check each straight after its wait")
-	case w.leak != nil && w.leak.seen != 0:
-		t.report(wait, true, rule.IneffectiveCheck, fmt.Sprintf(
-			"the outcome of %s is read on line %d, but a failure goes on as a success; %s", subject, wait.tokens[w.leak.seen].Line, remedies[wait.lang]))
-	case w.leak != nil && w.checked:
-		t.report(wait, true, rule.UncheckedWait, fmt.Sprintf(
-			"%s is checked on only some paths from this wait; check it on all of them", subject))
-	case !w.checked:
-		if w.read != 0 || !t.passOn(wait, object) {
-			t.report(wait, true, rule.UncheckedWait, fmt.Sprintf(
-				"%s may have failed, and nothing checks after this wait; %s", subject, remedies[wait.lang]))
-		}
-	case w.read != 0:
-		t.report(wait, true, rule.ReadBeforeCheck, fmt.Sprintf(
-			"results are read on line %d, before %s is checked; move the check above that line", wait.tokens[w.read].Line, subject))
-	default:
-		t.report(wait, true, "", "the outcome is checked")
-		if w.handsBack && !w.handles {
-			t.findDroppedVerdicts(wait.function)
-		}
-	}
-}
-
-var remedies = map[syntax.Language]string{
-	syntax.Swift: "throw or return unless its status is .completed",
-	syntax.C:     "return an error unless its status is Completed",
-	syntax.Rust:  "return Err unless its status() is Completed",
-}
-
-func (t *tree) report(c *call, wait bool, name rule.Name, message string) {
+func (c *call) site(wait bool, name rule.Name, message string) Site {
 	tok := c.tokens[c.at]
-	t.Sites = append(t.Sites, Site{
-		File: c.index, Line: int(tok.Line), Col: int(tok.Col),
-		Function: c.Name, Wait: wait, Rule: name, Message: message,
-	})
+	return Site{File: c.index, Line: int(tok.Line), Col: int(tok.Col), Function: c.Name, Wait: wait, Rule: name, Message: message}
+}
+
+// report records a finding that is not itself a wait.
+func (c *call) report(name rule.Name, message string) {
+	c.tree.Sites = append(c.tree.Sites, c.site(false, name, message))
 }

@@ -10,26 +10,44 @@ import (
 )
 
 type file struct {
-	index   int
-	lang    syntax.Language
-	tokens  syntax.Tokens
-	budget  int // how many more tokens may be walked
-	calls   []*call
-	watched map[path]bool // the fields that are given a handler anywhere in the file
-	words   *vocabulary   // made when first needed
-	tree    *tree
+	index     int
+	lang      syntax.Language
+	tokens    syntax.Tokens
+	budget    int // how many more tokens may be walked
+	included  bool
+	functions []function
+	tree      *tree
+
+	// Made when first needed:
+	words   *vocabulary
+	byField map[path]*handler // by the field that it is added to, or that it signals
+}
+
+func (f *file) allCalls(yield func(*call) bool) {
+	for i := range f.functions {
+		for _, c := range f.functions[i].calls {
+			if !yield(c) {
+				return
+			}
+		}
+	}
 }
 
 type function struct {
 	*syntax.Function
 	*file
 	bindings
-	calls  []*call
-	defers []*syntax.Block
+	calls    []*call
+	defers   []*syntax.Block
+	closures []*syntax.Block // in the order of the text
+	loops    []*syntax.Stmt
+	handlers map[*call]*handler
+	lastWait int // the token at which its last wait ends, or 0
 
 	// By how many calls are followed:
-	reads   [maxHops + 1]*memo // the objects whose outcome it reads
-	watches [maxHops + 1]*memo // the objects that it gives a completion handler that does
+	reads   [maxHops + 1]*memo             // the objects whose outcome it reads
+	watches [maxHops + 1]map[path]*handler // the objects that it gives a completion handler that does
+	waits   [maxHops + 1]*int              // the token of its last wait, or of the last call that leads to one
 }
 
 // maxHops is how deep helpers are followed. Each hop is a guess by name, so that
@@ -93,8 +111,13 @@ func (f *function) collectCalls(block *syntax.Block) {
 		}
 		if stmt.Kind == syntax.Defer {
 			f.defers = append(f.defers, stmt.Blocks[0])
+		} else if stmt.Kind == syntax.Loop {
+			f.loops = append(f.loops, stmt)
 		}
 		for _, inner := range stmt.Blocks {
+			if stmt.Kind == syntax.Simple {
+				f.closures = append(f.closures, inner)
+			}
 			f.collectCalls(inner)
 		}
 	}
@@ -107,7 +130,7 @@ func (f *function) isCall(i int) bool {
 		prototype := t.IsName(i-1) && !t[i].First || f.Name == "" && f.lang == syntax.C && t.Text(i-1) != "."
 		return !prototype
 	case "{":
-		return f.lang == syntax.Swift && t.Text(i-1) == "."
+		return f.lang == syntax.Swift && (t.Text(i-1) == "." || t.Text(i-1) == "await" || namesHandler(t[i].Text))
 	case ";": // Objective-C lets a dot send any message
 		return f.lang == syntax.C && t.Text(i-1) == "." && t[i].Text == "waitUntilCompleted"
 	}
@@ -125,18 +148,37 @@ func (f *function) callees(i int) []*function {
 		return nil
 	}
 	named := symbol.byLang[f.lang]
+	if f.callsC(i) {
+		named = nil
+	}
 	from := func(file int) int {
 		return sort.Search(len(named), func(n int) bool { return named[n].index >= file })
 	}
 	if local := named[from(f.index):from(f.index+1)]; len(local) > 0 {
 		named = local
-	} else if len(named) == 0 {
+	} else if len(named) == 0 && (f.lang != syntax.Go || f.callsC(i)) {
 		named = symbol.byLang[syntax.C]
 	}
-	given := len(f.arguments(i))
 	return slices.DeleteFunc(slices.Clone(named[:min(len(named), maxOverloads)]), func(callee *function) bool {
-		return given > len(callee.Params) && !callee.Macro || f.lang == syntax.Rust && given != len(callee.Params)
+		return !f.canCall(i, callee)
 	})
+}
+
+// callsC reports whether the name at token i is reached through cgo.
+func (f *function) callsC(i int) bool { return f.lang == syntax.Go && f.tokens.Text(i-2) == "C" }
+
+// canCall reports whether the name at token i fits callee's visibility, receiver and arity.
+func (f *function) canCall(i int, callee *function) bool {
+	given := len(f.arguments(i))
+	switch {
+	case callee.Private && callee.file != f.file && !callee.included && !f.included:
+		return false
+	case f.tokens.Text(i-1) == "." && !callee.Members && f.lang != syntax.Go:
+		return false
+	case f.lang == syntax.Rust || namesWait(callee.Name) && f.lang == syntax.C: // C++ keeps defaults in the header
+		return given == len(callee.Params)
+	}
+	return callee.Macro || callee.Needs <= given && given <= len(callee.Params)
 }
 
 // inCaller translates p, a path in the callee, at the call whose name is token i.

@@ -69,7 +69,7 @@ var transparent = setOf(
 	"begin", "cbegin",
 )
 
-var conversions = setOf("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast", "RetainPtr", "move", "Some")
+var conversions = setOf("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast", "RetainPtr", "move", "Some", "Pointer", "uintptr")
 
 func setOf(words ...string) map[string]bool {
 	set := make(map[string]bool, len(words))
@@ -119,7 +119,7 @@ func bare(t syntax.Tokens, s syntax.Span) syntax.Span {
 			s.Lo += 2
 		case slices.Contains([]string{"&", "*", "try", "await", "mut", "__bridge"}, text):
 			s.Lo++
-		case t.Kind(s.Lo) == syntax.Word && (t.Text(s.Lo+1) == ":" || t.Text(s.Lo+1) == "::" && conversions[t.Text(s.Lo+2)]):
+		case t.Kind(s.Lo) == syntax.Word && (t.Text(s.Lo+1) == ":" || t.Text(s.Lo+1) == "::" && conversions[t.Text(s.Lo+2)] || text == "unsafe" && t.Text(s.Lo+1) == "."):
 			s.Lo += 2
 		case conversions[text] && t.Text(s.Hi-1) == ")" && t.Find(s, "(") == t.Partner(s.Hi-1):
 			s.Lo = t.Partner(s.Hi - 1)

@@ -12,6 +12,9 @@ func (w *walker) simple(stmt *syntax.Stmt, st state) state {
 	if s.Empty() || t[s.Lo].Debug && !w.debug {
 		return st
 	}
+	if w.inside != nil && w.leavesToWaiter(stmt, &st) {
+		return st
+	}
 	if w.throws(s) && w.swallows(stmt) {
 		if at := w.mention(s); at < s.Hi {
 			st.seen = at
@@ -52,8 +55,8 @@ func (w *walker) jump(stmt *syntax.Stmt, st state) state {
 	switch {
 	case w.breakTarget(stmt) == syntax.Switch:
 		w.afterSwitch = join(w.afterSwitch, st)
-	case st.stage == open:
-		w.afterLoop = join(w.afterLoop, st)
+	case st.stage == open, w.polls && w.stmt.Blocks[0].Has(stmt.Head.Lo):
+		w.afterLoop = join(w.afterLoop, state{open, st.seen})
 	default:
 		return w.handle()
 	}
@@ -62,6 +65,7 @@ func (w *walker) jump(stmt *syntax.Stmt, st state) state {
 
 // escape walks a statement that leaves, and not with success.
 func (w *walker) escape(s syntax.Span, st state) state {
+	w.exits++
 	switch word := w.tokens[s.Lo].Text; {
 	case st.stage == open && w.mention(s) == s.Hi:
 		return state{}
@@ -73,6 +77,7 @@ func (w *walker) escape(s syntax.Span, st state) state {
 
 // exit walks a statement that returns.
 func (w *walker) exit(stmt *syntax.Stmt, st state) state {
+	w.exits++
 	result := w.returned(stmt)
 	if v := w.evaluate(result); v.blind() && st.stage == open {
 		return w.lose(state{stage: open, seen: result.Lo})
@@ -81,7 +86,7 @@ func (w *walker) exit(stmt *syntax.Stmt, st state) state {
 	}
 	st = w.noteRead(result, st)
 	switch {
-	case st.stage == open && w.closures > 0:
+	case st.stage == open && w.depth > 0:
 		w.afterClosure = join(w.afterClosure, st)
 		return state{}
 	case st.stage == open && w.admitsFailure(result), st.stage <= stored:
@@ -114,7 +119,7 @@ func (w *walker) alwaysReturns(stmt *syntax.Stmt) bool {
 // enterClosures walks closures as if each ran once, where it is written.
 func (w *walker) enterClosures(stmt *syntax.Stmt, st state) state {
 	outer := w.afterClosure
-	w.closures++
+	w.depth++
 	w.spend(len(stmt.Blocks))
 	st = w.noteRead(syntax.Span{Lo: stmt.Head.Lo, Hi: stmt.Blocks[0].Lo}, st)
 	for _, closure := range stmt.Blocks {
@@ -122,7 +127,7 @@ func (w *walker) enterClosures(stmt *syntax.Stmt, st state) state {
 		st = w.statements(closure.Stmts, st)
 		st = join(st, w.afterClosure)
 	}
-	w.closures--
+	w.depth--
 	w.afterClosure = outer
 	return st
 }
@@ -132,9 +137,10 @@ func (w *walker) afterFailure(stmt *syntax.Stmt, st state) state {
 	t, s := w.tokens, stmt.Head
 	a, assigns := w.assignment(s)
 	switch {
-	case st.stage == settled || w.logs(s) || w.isNoOp(stmt) || w.reportsNothing(stmt):
+	case st.stage == settled || w.onlyReports(s) || w.isNoOp(stmt) || w.reportsNothing(stmt):
 		return st
-	case t.Find(s, "try", "?") < s.Hi && w.lang != syntax.C && !assigns || w.leadsWith(s, fatalName):
+	case t.Find(s, "try", "?") < s.Hi && w.lang != syntax.C && !assigns || w.leadsWith(s, fatalName),
+		st.stage == stored && w.leadsWith(s, failureName):
 		return w.handle()
 	case a.declares:
 		w.remember(t.Text(a.target.Lo), w.evaluate(a.value))
@@ -166,7 +172,7 @@ func (w *walker) assign(stmt *syntax.Stmt, a assignment, st state) state {
 		return w.noteRead(stmt.Head, st)
 	}
 	st.seen = stmt.Head.Lo
-	if v.opaque && w.mayLeave(a.value) {
+	if v.opaque && (w.yields != opaqueValue || stmt != w.stmt) && w.mayLeave(a.value) {
 		return w.handle()
 	}
 	if a.declares || w.isLocal(a.target) && !w.gathers(a) {
@@ -209,7 +215,7 @@ func (w *walker) mayLeave(s syntax.Span) bool {
 func (w *walker) use(stmt *syntax.Stmt, at int, st state) state {
 	t, s := w.tokens, stmt.Head
 	st.seen = at
-	if w.logs(s) {
+	if w.onlyReports(s) {
 		return st
 	}
 	_, direct := outcome(t[at].Text)

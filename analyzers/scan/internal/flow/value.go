@@ -24,6 +24,7 @@ var statusNames = []string{"notenqueued", "enqueued", "committed", "scheduled", 
 var (
 	statusValue = value{failed: 5, completed: 4, depends: true}
 	errorValue  = value{failed: 1, completed: 0, depends: true}
+	vkResult    = value{failed: vkDeviceLost, completed: 0, depends: true}
 	opaqueValue = value{failed: unknown, completed: unknown, depends: true, opaque: true}
 	certain     = value{failed: 1, completed: 1}
 	unrelated   = value{failed: unknown, completed: unknown}
@@ -71,7 +72,12 @@ func (w *walker) evaluate(s syntax.Span) value {
 	if s.Empty() || !w.spend(s.Hi-s.Lo) {
 		return unrelated
 	}
-	if len(w.assumed) > 0 && s.Hi-s.Lo < maxPath && slices.Contains(w.assumed, spell(t, s)) {
+	w.nesting++
+	defer func() { w.nesting-- }()
+	if w.nesting > maxPath {
+		return w.obscure(s)
+	}
+	if len(w.assumed) > 0 && s.Hi-s.Lo < maxPath && slices.Contains(w.assumed, spell(t, s)) && w.mention(s) == s.Hi {
 		return certain
 	}
 	if t.Find(s, ",", ";") < s.Hi {
@@ -170,6 +176,9 @@ func constantNamed(text string) int {
 	case "some", "true", "yes":
 		return 1
 	}
+	if n, ok := vkConstant(text); ok {
+		return n
+	}
 	return slices.IndexFunc(statusNames, func(name string) bool { return strings.HasSuffix(text, name) })
 }
 
@@ -206,6 +215,9 @@ func (w *walker) operand(s syntax.Span) value {
 		return unrelated
 	}
 	v, ok := outcome(t.Text(i))
+	if v == statusValue && w.pending {
+		v.failed = slices.Index(statusNames, "scheduled")
+	}
 	if variable, held := w.variableAt(i); held {
 		v, ok = variable, true
 	}
@@ -232,7 +244,12 @@ func (w *walker) obscure(s syntax.Span) value {
 	return opaqueValue
 }
 
+// variableAt returns the outcome, if token i is a variable that holds it, or the
+// wait that returns it.
 func (w *walker) variableAt(i int) (value, bool) {
+	if i == w.at {
+		return w.yields, w.yields.depends
+	}
 	v := w.variables[w.tokens.Text(i)]
 	return v, v.depends && w.tokens.Text(i-1) != "." && w.tokens.Text(i-1) != "::"
 }

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/sputter/sputter/analyzers/scan/internal/syntax"
@@ -33,14 +34,18 @@ func join(a, b state) state {
 // A walker follows the paths from one wait, supposing that the buffer failed.
 // Loops are walked once, so that every path runs forward through the text.
 type walker struct {
-	*call
+	*wait
 	names     []path
+	inside    *handler         // the completion handler being walked, if it is one
+	pending   bool             // suppose that the buffer is still running, not that it failed
+	nesting   int              // of the expression being evaluated
+	exits     int              // how many paths have returned, thrown or aborted
 	variables map[string]value // those that were given the outcome after the wait
 	assumed   []string         // the conditions under which the wait is made
 	debug     bool             // the wait itself is only in debug builds
 
 	afterLoop, afterSwitch, afterClosure state
-	closures                             int // how many have been entered
+	depth                                int // how many closures have been entered
 
 	// retrying means that success breaks out of a counted loop, and that nothing
 	// has recorded the failure. After the last turn, the two go on alike.
@@ -48,23 +53,24 @@ type walker struct {
 
 	leak      *state // the first path on which the failure is lost
 	read      int    // the first token that reads results too early, or 0
+	spins     bool   // a poll never ends
 	checked   bool   // some path deals with the failure
 	handsBack bool   // one does so by returning or throwing
 	handles   bool   // one does so in another way
 }
 
 // follow walks from the wait to the end of its function.
-func follow(wait *call, names []path) walker {
-	w := walker{call: wait, names: names, debug: wait.tokens[wait.at].Debug}
+func follow(wait *wait, names []path, st state) *walker {
+	w := &walker{wait: wait, names: names, variables: maps.Clone(wait.kept), checked: st.stage == stored, debug: wait.tokens[wait.at].Debug}
 	w.assumeConditions()
-	st := state{stage: open}
+	st = w.ownStatement(st)
 	for stmt := wait.stmt; stmt != nil && w.spend(1); stmt = stmt.Parent.Owner {
 		stmt = stmt.ChainStart()
 		st = w.statements(stmt.Parent.Stmts[stmt.Index+1:], st)
 		switch owner := stmt.Parent.Owner; {
 		case owner == nil:
 		case owner.Kind == syntax.Loop:
-			if st.stage == open {
+			if st.stage == open && !w.evaluate(owner.Head).depends {
 				w.forgetIteration(stmt.Parent)
 			}
 			st, w.afterLoop = join(st, w.afterLoop), state{}
@@ -76,6 +82,24 @@ func follow(wait *call, names []path) walker {
 	}
 	w.end(st)
 	return w
+}
+
+// ownStatement walks what the wait's own statement does with it.
+func (w *walker) ownStatement(st state) state {
+	switch {
+	case w.stmt.Kind == syntax.Loop && (w.polls || w.yields.depends):
+		return w.poll(st)
+	case w.yields.depends:
+		return w.statement(w.stmt, st)
+	case w.stmt.Kind == syntax.If || w.stmt.Kind == syntax.Switch:
+		// The test is for a timeout, and the arm that matters is the one that has none.
+		for _, arm := range w.stmt.Blocks {
+			if w.mention(arm.Span) < arm.Hi || w.resultRead(arm.Span) < arm.Hi {
+				return w.statements(arm.Stmts, st)
+			}
+		}
+	}
+	return st
 }
 
 // remember records what a variable was given.
@@ -104,7 +128,7 @@ func (w *walker) forgetIteration(body *syntax.Block) {
 		w.names = slices.DeleteFunc(slices.Clone(w.names), func(p path) bool { return !p.isElement() })
 		w.names = append(w.names, "")
 	}
-	clear(w.variables)
+	w.variables = maps.Clone(w.kept)
 }
 
 // end judges a path that runs off the end of the function.

@@ -29,7 +29,7 @@ func (p *preprocessor) current() branch {
 }
 
 func (l *lexer) startsDirective(rest string) bool {
-	if l.directive != 0 || l.lang == Rust {
+	if l.directive != 0 || l.lang == Rust || l.lang == Go {
 		return false
 	}
 	name := rest[1 : 1+WordLength(rest[1:])]

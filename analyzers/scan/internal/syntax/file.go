@@ -21,6 +21,7 @@ type File struct {
 	Tokens    Tokens
 	Comments  []Comment
 	Functions []*Function // the first holds the code outside any function
+	Included  bool        // it is compiled as part of other files, as a header is
 }
 
 // A Function is a function, a method or a macro. Closures are part of the
@@ -33,6 +34,8 @@ type Function struct {
 	Macro   bool
 	Body    *Block
 	Members bool // it belongs to a type
+	Private bool // other files cannot call it
+	Needs   int  // how many arguments a call must give, as far as the definition shows
 }
 
 // A Block is a list of statements.
@@ -95,18 +98,25 @@ func Parse(lang Language, src string) (*File, error) {
 	if depth > MaxDepth {
 		return nil, ErrTooDeep
 	}
-	if mayRewrite(lang, tokens) {
-		tokens, _ = pair(rewriteMessages(lang, tokens))
+	if lang == C || lang == Rust && tokens.contain("unsafe", "msg_send", "msg_send_id") {
+		tokens = (&rewriter{lang: lang, in: tokens}).rewrite()
 	} else {
 		*scratch = nil // the file keeps them
 	}
-	top := &Function{}
-	p := &parser{File: &File{Lang: lang, Tokens: tokens, Comments: comments, Functions: []*Function{top}}}
-	top.Body = p.block(Span{0, len(tokens)})
-	if p.tooDeep {
+	file := &File{Lang: lang, Comments: comments}
+	if !file.parse(tokens) {
 		return nil, ErrTooDeep
 	}
-	return p.File, nil
+	return file, nil
+}
+
+// parse finds the functions in tokens, and reports whether they are within the limits.
+func (f *File) parse(tokens Tokens) bool {
+	top := &Function{}
+	f.Tokens, f.Functions = tokens, []*Function{top}
+	p := &parser{File: f}
+	top.Body = p.block(Span{0, len(tokens)})
+	return !p.tooDeep
 }
 
 // declaration parses the function or type whose body opens at the end of header.
@@ -118,6 +128,8 @@ func (p *parser) declaration(header Span) bool {
 
 	if fn := p.signature(header); fn != nil {
 		fn.Members = fn.Members || outer.inType
+		fn.Private = p.Lang == Swift && p.Tokens.Find(header, "private", "fileprivate") < header.Hi ||
+			p.Lang == C && !fn.Members && p.Tokens.Find(header, "static") < header.Hi
 		p.scope = scope{inFunction: true}
 		p.Functions = append(p.Functions, fn)
 		fn.Body = p.block(body)
@@ -144,10 +156,12 @@ var typeKeywords = map[Language][]string{
 // signature reads header as that of a function, or returns nil.
 func (p *parser) signature(header Span) *Function {
 	switch {
-	case p.Lang != C:
+	case p.Lang == Swift || p.Lang == Rust:
 		return p.keywordSignature(header)
 	case p.inFunction:
 		return nil
+	case p.Lang == Go:
+		return p.goSignature(header)
 	case p.Tokens.Text(header.Lo) == "-" || p.Tokens.Text(header.Lo) == "+":
 		return p.methodSignature(header)
 	default:
@@ -176,6 +190,9 @@ func (p *parser) keywordSignature(header Span) *Function {
 	for _, param := range t.Split(t.Inside(open), ",") {
 		if colon := t.Find(param, ":"); colon < param.Hi && t.Text(colon-1) != "self" {
 			fn.Params = append(fn.Params, t.Text(colon-1))
+			if t.Find(param, "=", "..", "->", "<") == param.Hi { // no default, list, closure or generic's comma
+				fn.Needs++
+			}
 		}
 	}
 	after := Span{t.Next(open), header.Hi}
@@ -183,6 +200,33 @@ func (p *parser) keywordSignature(header Span) *Function {
 	if arrow := t.Find(after, "->"); t.Text(arrow+1) != "Void" && t.Text(arrow+2) != ")" {
 		fn.Result = Span{arrow + 1, after.Hi}
 	}
+	return fn
+}
+
+// goSignature reads "func (r T) name(a, b A) R", and respells r as self.
+func (p *parser) goSignature(header Span) *Function {
+	t, name := p.Tokens, header.Lo+1
+	if t.Text(header.Lo) != "func" {
+		return nil
+	}
+	fn := &Function{Members: t.Text(name) == "("}
+	if fn.Members {
+		receiver := t.Text(name + 1)
+		for i := header.Hi; i < t.Partner(header.Hi) && t.IsName(name+1); i++ {
+			if t[i].Text == receiver && t[i-1].Text != "." {
+				t[i].Text = "self"
+			}
+		}
+		name = t.Next(name)
+	}
+	open := t.Find(Span{name, header.Hi}, "(")
+	if open >= header.Hi {
+		return nil
+	}
+	for _, param := range t.Split(t.Inside(open), ",") {
+		fn.Params = append(fn.Params, t.Text(param.Lo))
+	}
+	fn.Name, fn.Result = t.Text(name), Span{t.Next(open), header.Hi}
 	return fn
 }
 
@@ -209,6 +253,7 @@ func (p *parser) methodSignature(header Span) *Function {
 	for i := name; i < header.Hi; i = t.Next(i) {
 		if t[i].Text == ":" && t.Text(i+1) == "(" {
 			fn.Params = append(fn.Params, t.Text(t.Next(i+1)))
+			fn.Needs++
 		}
 	}
 	return fn

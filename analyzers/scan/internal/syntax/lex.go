@@ -12,6 +12,7 @@ type lexer struct {
 	line      int
 	lineStart int
 	codeLine  int // the last line that had a token
+	marks     int // how many tokens in a row have been punctuation
 
 	tokens   Tokens
 	comments []Comment
@@ -20,6 +21,7 @@ type lexer struct {
 
 // lex overwrites scratch with the tokens of src.
 func lex(lang Language, src string, scratch Tokens) (Tokens, []Comment) {
+	src = strings.ReplaceAll(strings.ReplaceAll(src, "\r\n", "\n"), "\r", "\n")
 	l := &lexer{lang: lang, src: strings.TrimPrefix(src, "\ufeff"), line: 1}
 	l.tokens = scratch[:0]
 	if len(src) > cap(scratch) {
@@ -35,14 +37,18 @@ func lex(lang Language, src string, scratch Tokens) (Tokens, []Comment) {
 // mostTokens counts the words and the other marks outside line comments. Making
 // room for that many at once costs far less than growing a long list.
 func mostTokens(src string) int {
-	n := 0
+	n, marks := 0, 0
 	for i := 0; i < len(src); i++ {
 		switch c := src[i]; {
 		case c <= ' ':
 		case c == '/' && strings.HasPrefix(src[i:], "//"):
 			i += lineLength(src[i:])
-		case i == 0 || !isWordByte(c) || !isWordByte(src[i-1]):
-			n++
+		case !isWordByte(c):
+			if marks++; marks <= maxMarks {
+				n++
+			}
+		case i == 0 || !isWordByte(src[i-1]):
+			n, marks = n+1, 0
 		}
 	}
 	return n
@@ -52,15 +58,16 @@ func mostTokens(src string) int {
 func (l *lexer) step() {
 	rest := l.src[l.pos:]
 	switch c := rest[0]; {
-	case c == '\n' || c == '\r':
+	case c == '\n':
 		l.endDirective()
+		if last := len(l.tokens) - 1; l.lang == Go && (l.tokens.EndsOperand(last) || l.tokens.Text(last) == "return") {
+			l.tokens = append(l.tokens, respell(l.tokens[last], Punct, ";"))
+		}
 		l.advance(1)
 	case c <= ' ':
 		l.pos++
 	case strings.HasPrefix(rest, "\\\n"):
 		l.advance(2)
-	case strings.HasPrefix(rest, "\\\r\n"):
-		l.advance(3)
 	case strings.HasPrefix(rest, "//"):
 		l.comment(lineCommentLength(l.lang, rest))
 	case strings.HasPrefix(rest, "/*"):
@@ -92,11 +99,15 @@ func (l *lexer) classify(rest string) (Kind, int) {
 		return Punct, len(rest) - len(strings.TrimLeft(rest, "#"))
 	}
 	switch rest[:min(2, len(rest))] {
-	case "->", "::", "==", "!=", "<=", ">=", "&&", "||", "=>", "+=", "-=", "|=", "&=", "??", "..":
+	case "->", "::", "==", "!=", "<=", ">=", "&&", "||", "=>", "+=", "-=", "|=", "&=", "??", "..", ":=":
 		return Punct, 2
 	}
 	return Punct, 1
 }
+
+// maxMarks is how much of a run of punctuation is kept. No code needs more, and a
+// file of nothing else would have several times the tokens of any other.
+const maxMarks = 16
 
 func (l *lexer) emit(kind Kind, n int) {
 	tok := Token{
@@ -110,7 +121,10 @@ func (l *lexer) emit(kind Kind, n int) {
 		l.pos += n
 	}
 	l.codeLine = l.line
-	if l.admit(&tok) {
+	if l.marks++; kind != Punct || l.directive == len(l.tokens)+1 {
+		l.marks = 0
+	}
+	if l.marks <= maxMarks && l.admit(&tok) {
 		l.tokens = append(l.tokens, tok)
 	}
 }
@@ -123,11 +137,10 @@ func (l *lexer) comment(n int) {
 	}
 }
 
-// advance moves over n bytes that may hold line ends: LF, CRLF or a lone CR.
+// advance moves over n bytes that may hold line ends.
 func (l *lexer) advance(n int) {
 	for end := l.pos + n; l.pos < end; l.pos++ {
-		c := l.src[l.pos]
-		if c == '\n' || c == '\r' && !strings.HasPrefix(l.src[l.pos:], "\r\n") {
+		if l.src[l.pos] == '\n' {
 			l.line++
 			l.lineStart = l.pos + 1
 		}
@@ -159,7 +172,7 @@ func numberLength(lang Language, s string) int {
 }
 
 func lineLength(s string) int {
-	if n := strings.IndexAny(s, "\r\n"); n >= 0 {
+	if n := strings.IndexByte(s, '\n'); n >= 0 {
 		return n
 	}
 	return len(s)
@@ -169,15 +182,12 @@ func lineLength(s string) int {
 func lineCommentLength(lang Language, s string) int {
 	n := lineLength(s)
 	for lang == C && n < len(s) && s[n-1] == '\\' {
-		if strings.HasPrefix(s[n:], "\r\n") {
-			n++
-		}
 		n += 1 + lineLength(s[n+1:])
 	}
 	return n
 }
 
-// blockCommentLength nests comments, except in C.
+// blockCommentLength nests comments, except in C and Go.
 func blockCommentLength(lang Language, s string) int {
 	depth := 1
 	for i := 2; i+1 < len(s); i++ {
@@ -187,7 +197,7 @@ func blockCommentLength(lang Language, s string) int {
 			if depth--; depth == 0 {
 				return i + 1
 			}
-		case s[i:i+2] == "/*" && lang != C:
+		case s[i:i+2] == "/*" && (lang == Swift || lang == Rust):
 			i++
 			depth++
 		}

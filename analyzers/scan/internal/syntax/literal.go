@@ -8,11 +8,13 @@ import (
 // literalLength returns the length of the string or character literal that
 // starts s, or 0 if none does.
 func literalLength(lang Language, s string) int {
-	switch lang {
-	case Swift:
+	switch {
+	case lang == Swift:
 		return swiftLiteral(s, 0)
-	case Rust:
+	case lang == Rust:
 		return rustLiteral(s)
+	case lang == Go && s[0] == '`':
+		return through(s, 1, "`")
 	default:
 		return cLiteral(s)
 	}
@@ -123,8 +125,6 @@ func quoted(s string, multiline bool) int {
 		switch {
 		case s[i] == s[0]:
 			return i + 1
-		case strings.HasPrefix(s[i:], "\\\r\n"):
-			i += 2
 		case s[i] == '\\':
 			i++
 		case s[i] == '\n' && !multiline:

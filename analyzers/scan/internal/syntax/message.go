@@ -1,49 +1,25 @@
 package syntax
 
-import (
-	"slices"
-	"strings"
-)
-
 // A rewriter spells every way of sending a message as a method call, so that
 // the analysis needs to know only one:
 //
 //	[cb status]                 cb.status()
 //	[self check:cb label:name]  self.check(cb, name)
 //	objc_msgSend(cb, selector)  cb.status()
+//	tell(cb, "status")          cb.status()
 //	msg_send![cb, status]       cb.status()
 //	cb->status()                cb.status()
 type rewriter struct {
-	lang      Language
-	in, out   Tokens
-	selectors map[string]string // variable to the selector that it was given
+	lang    Language
+	in, out Tokens
+	known   *selectors // nil until the tree is linked
 }
 
-// mayRewrite reports whether there can be anything to rewrite. Most Rust, and all
-// Swift, has only method calls.
-func mayRewrite(lang Language, in Tokens) bool {
-	return lang == C || lang == Rust && slices.ContainsFunc(in, func(tok Token) bool {
-		return tok.Text == "unsafe" || strings.HasPrefix(tok.Text, "msg_send") || makesSelector(tok.Text)
-	})
-}
-
-// rewriteMessages returns new tokens, with their brackets yet to be paired.
-func rewriteMessages(lang Language, in Tokens) Tokens {
-	r := &rewriter{lang: lang, in: in, selectors: map[string]string{}}
-	size := len(in)
-	for i := range in {
-		if in[i].Text == "[" {
-			size++ // a message grows by one token
-		}
-		if in[i].Text == "=" && in.IsName(i-1) {
-			if name := r.selectorAt(i + 1); name != "" {
-				r.selectors[in[i-1].Text] = name
-			}
-		}
-	}
-	r.out = make(Tokens, 0, size)
-	r.copy(Span{0, len(in)})
-	return r.out
+func (r *rewriter) rewrite() Tokens {
+	r.out = make(Tokens, 0, len(r.in)+len(r.in)/8)
+	r.copy(Span{0, len(r.in)})
+	out, _ := pair(r.out)
+	return out
 }
 
 func (r *rewriter) copy(s Span) {
@@ -59,6 +35,9 @@ func (r *rewriter) copy(s Span) {
 		case tok.Text == "->" && r.lang == C:
 			r.out = append(r.out, respell(tok, Punct, "."))
 		default:
+			if r.known != nil {
+				r.known.note(r.in, i) // the nearest assignment counts
+			}
 			r.out = append(r.out, tok)
 		}
 	}
@@ -67,7 +46,7 @@ func (r *rewriter) copy(s Span) {
 // message rewrites the Objective-C message that opens at i, if it is one.
 func (r *rewriter) message(i int) bool {
 	in := r.in
-	if r.lang != C || in[i].Text != "[" {
+	if r.lang != C || r.known != nil || in[i].Text != "[" {
 		return false
 	}
 	s := in.Inside(i)
@@ -113,32 +92,42 @@ func (r *rewriter) call(receiver Span, method Token) {
 }
 
 // rawSend rewrites the argument list that opens at i, if it holds a receiver and
-// a selector that is known by value. What is called does not matter: it is
-// objc_msgSend under one cast or name or another.
+// then a selector. What is called does not matter, unless the selector is still a
+// string: it is objc_msgSend under one cast or name or another.
 func (r *rewriter) rawSend(i int) bool {
 	in := r.in
-	s := in.Inside(i)
-	comma := in.Find(s, ",")
-	if in[i].Text == "{" || comma == s.Lo || comma+1 >= s.Hi || in.Find(Span{comma + 1, s.Hi}, ",") < s.Hi {
+	macro := in.Text(i-1) == "!" && (in.Text(i-2) == "msg_send" || in.Text(i-2) == "msg_send_id")
+	if !macro && (r.known == nil || in[i].Text != "(" || !in.EndsOperand(i-1) && in.Text(i-1) != "!" && in.Text(i-1) != ">") {
 		return false
 	}
-	name := r.selectorAt(comma + 1)
-	if comma+2 == s.Hi {
-		name = r.selectors[in[comma+1].Text]
-		if in.Text(i-2) == "msg_send" || in.Text(i-2) == "msg_send_id" {
-			name = in[comma+1].Text
+	args := in.Split(in.Inside(i), ",")
+	for n, arg := range args {
+		name, rest := "", Span{arg.Hi + 1, in.Partner(i)}
+		if !macro {
+			name = r.known.sent(in, i, arg)
+		} else if n == 1 && in.Kind(arg.Lo) == Word {
+			name, rest.Lo = in[arg.Lo].Text, arg.Lo+2
 		}
+		switch {
+		case name == "":
+			continue
+		case n > 0:
+			r.dropCallee()
+			r.call(args[n-1], respell(in[arg.Lo], Word, name))
+		case in.Text(i-2) == "." && sendName.MatchString(in[i-1].Text): // cb.perform(selector)
+			r.out[len(r.out)-1].Text = name
+			r.out = append(r.out, in[i])
+		default:
+			continue
+		}
+		r.copy(rest)
+		r.out = append(r.out, respell(in[rest.Hi], Close, ")"))
+		return true
 	}
-	if name == "" || !in.EndsOperand(i-1) && in.Text(i-1) != "!" && in.Text(i-1) != ">" {
-		return false
-	}
-	r.dropCallee()
-	r.call(Span{s.Lo, comma}, respell(in[comma+1], Word, name))
-	r.out = append(r.out, respell(in[s.Hi], Close, ")"))
-	return true
+	return false
 }
 
-// dropCallee takes back "f", "f!", "a::f<T>" or "((T)f)" from the output.
+// dropCallee takes back "f", "f!", "a::f<T>", "a.f" or "((T)f)" from the output.
 func (r *rewriter) dropCallee() {
 	depth := 0
 	for n := len(r.out) - 1; n >= 0; n-- {
@@ -152,35 +141,11 @@ func (r *rewriter) dropCallee() {
 			depth--
 		}
 		r.out = r.out[:n]
-		whole := tok.Kind == Word && r.out.Text(n-1) != "::" || tok.Kind == Open
+		whole := tok.Kind == Word && r.out.Text(n-1) != "::" && r.out.Text(n-1) != "." || tok.Kind == Open
 		if depth <= 0 && whole {
 			return
 		}
 	}
-}
-
-// selectorAt returns the selector, if it takes no arguments, that the expression
-// at i makes: @selector(x), sel!(x), sel_registerName("x") and the like.
-func (r *rewriter) selectorAt(i int) string {
-	open := i + 1
-	if r.in.Text(open) == "!" {
-		open++
-	}
-	if r.in.Kind(i) != Word || r.in.Text(open) != "(" || r.in.Partner(open) != open+2 {
-		return ""
-	}
-	if name := strings.Trim(r.in[open+1].Text, `"`); makesSelector(r.in[i].Text) && WordLength(name) == len(name) {
-		return name
-	}
-	return ""
-}
-
-func makesSelector(name string) bool {
-	switch name {
-	case "@selector", "sel", "sel_registerName", "sel_getUid", "_MTL_PRIVATE_SEL", "NSSelectorFromString":
-		return true
-	}
-	return false
 }
 
 // unsafeValue rewrites Rust's "unsafe { value }" as "(value)".

@@ -110,7 +110,8 @@ func (p *parser) group(s Span) (*Stmt, int) {
 	keyword := t.Text(s.Lo - 1)
 	body, end := p.body(s)
 	if end < s.Hi && t[end].Text == "while" && (keyword == "repeat" || keyword == "do" && p.Lang == C) {
-		return newStmt(Loop, Span{}, body), p.simpleEnd(Span{end, s.Hi})
+		next := p.simpleEnd(Span{end, s.Hi})
+		return newStmt(Loop, Span{end + 1, t.Find(Span{end, next}, ";")}, body), next
 	}
 	blocks := []*Block{body}
 	for end < s.Hi && (t[end].Text == "catch" || t[end].Text == "@catch") {

@@ -1,7 +1,9 @@
-// Package syntax turns Swift, Rust and the C family into tokens, and tokens
+// Package syntax turns Swift, Rust, Go and the C family into tokens, and tokens
 // into functions and statements. It knows no types and expands no macros. It
 // accepts any bytes, and takes time linear in their number.
 package syntax
+
+import "slices"
 
 // Language selects the lexical and statement rules.
 type Language uint8
@@ -12,6 +14,7 @@ const (
 	C Language = iota
 	Swift
 	Rust
+	Go // read only for its calls into C
 )
 
 // Kind classifies a token.
@@ -98,6 +101,11 @@ func (t Tokens) Find(s Span, texts ...string) int {
 		}
 	}
 	return s.Hi
+}
+
+// contain reports whether any token is one of texts.
+func (t Tokens) contain(texts ...string) bool {
+	return slices.ContainsFunc(t, func(tok Token) bool { return slices.Contains(texts, tok.Text) })
 }
 
 // Split cuts s at each separator outside brackets.

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"strings"
 	"unicode"
 
 	"github.com/sputter/sputter/analyzers/scan/internal/syntax"
@@ -8,8 +9,11 @@ import (
 
 // A vocabulary is what a file does with its names.
 type vocabulary struct {
-	read  map[string]bool // used other than to declare, set or add to them
-	cases map[string]bool // declared as cases of a Swift enum
+	read    map[string]bool // used other than to declare, set or add to them
+	cases   map[string]bool // declared as cases of a Swift enum
+	buffers map[string]bool // declared or made as command buffers; "" is self
+
+	metal, metal4, vulkanHpp, presents bool // what it speaks of
 }
 
 func (f *file) vocabulary() *vocabulary {
@@ -17,7 +21,7 @@ func (f *file) vocabulary() *vocabulary {
 		return f.words
 	}
 	t := f.tokens
-	f.words = &vocabulary{read: map[string]bool{}, cases: map[string]bool{}}
+	f.words = &vocabulary{read: map[string]bool{}, cases: map[string]bool{}, buffers: map[string]bool{}}
 	for i := range t {
 		if t.IsName(i) && !onlyWritten(t, i) {
 			f.words.read[t[i].Text] = true
@@ -25,8 +29,40 @@ func (f *file) vocabulary() *vocabulary {
 		if f.lang == syntax.Swift && t[i].Text == "case" {
 			f.words.addCases(t, i+1)
 		}
+		if t[i].Kind == syntax.Word {
+			f.words.addWord(t, i)
+		}
 	}
 	return f.words
+}
+
+func (v *vocabulary) addWord(t syntax.Tokens, i int) {
+	word := t[i].Text
+	v.metal4 = v.metal4 || strings.HasPrefix(word, "MTL4")
+	v.vulkanHpp = v.vulkanHpp || word == "vk" && t.Text(i+1) == "::"
+	v.presents = v.presents || presents(word)
+	if !strings.Contains(word, "ommandBuffer") && !strings.Contains(word, "command_buffer") || strings.Contains(word, "Status") {
+		return
+	}
+	v.metal = true
+	if t.Text(i-1) == "extension" {
+		v.buffers[""] = true
+	}
+	after := i + 1
+	for t.Text(after) == ">" || t.Text(after) == "*" {
+		after++
+	}
+	if t.IsName(after) && !t[after].First { // id<MTLCommandBuffer> job
+		v.buffers[t[after].Text] = true
+	}
+	// job: any MTLCommandBuffer, or job = queue.makeCommandBuffer()
+	made := t.Text(i-1) == "." && t.Text(i+1) != "." || word[0] < 'a'
+	for before := i - 1; made && before > max(0, i-maxPath/4) && t[before].Text != "(" && t[before].Text != ","; before-- {
+		if t[before].Text == ":" || t[before].Text == "=" {
+			v.buffers[t[before-1].Text] = true
+			break
+		}
+	}
 }
 
 // addCases reads "a, b(String)" from token i on.

@@ -1,0 +1,63 @@
+#define VK_CHECK(call) do { if ((call) != VK_SUCCESS) abort(); } while (0)
+#define VK_NOTE(call) do { if ((call) != VK_SUCCESS) printf("failed\n"); } while (0)
+#define IDLE(queue) vkQueueWaitIdle(queue)
+
+VKAPI_ATTR VkResult VKAPI_CALL vkQueueWaitIdle(VkQueue queue);
+
+void dropped() {
+    vkQueueSubmit(queue, 1, &info, fence); // want dropped-verdict
+    (void)vkWaitForFences(device, 1, &fence, VK_TRUE, UINT64_MAX); // want dropped-verdict
+    table->WaitSemaphoresKHR(device, &info, UINT64_MAX); // want dropped-verdict
+    VK_CHECK(vkDeviceWaitIdle(device)); // want ok
+    VK_NOTE(vkQueueWaitIdle(queue)); // want ineffective-check
+    IDLE(queue); // want dropped-verdict
+    VK_CHECK(IDLE(queue)); // want ok
+}
+
+int overwritten() {
+    VkResult result;
+    result = vkQueueSubmit2(queue, 1, &info, fence); // want dropped-verdict
+    result = vkWaitForFences(device, 1, &fence, VK_TRUE, UINT64_MAX); // want ok
+    if (result < 0) return -1;
+    return 0;
+}
+
+VkResult chained() {
+    VkResult result = vkQueueSubmit(queue, 1, &info, fence); // want ok
+    if (result == VK_SUCCESS) result = vkQueueWaitIdle(queue); // want ok
+    return result;
+}
+
+void ignoresIt() { chained(); } // want dropped-verdict
+
+bool onlyTimeouts() {
+    if (vkWaitForFences(device, 1, &fence, VK_TRUE, 1000) == VK_TIMEOUT) return false; // want ineffective-check
+    return true;
+}
+
+bool retried() {
+    VkResult result;
+    do {
+        result = vkWaitForFences(device, 1, &fence, VK_TRUE, 1000); // want ok
+    } while (result == VK_TIMEOUT);
+    return result == VK_SUCCESS;
+}
+
+void polled() {
+    while (vkGetFenceStatus(device, fence) != VK_SUCCESS) {} // want ineffective-check
+    while (vkWaitForFences(device, 1, &fence, VK_TRUE, 1000) == VK_TIMEOUT); // want ineffective-check
+}
+
+void hpp(vk::Device device, vk::Queue queue) {
+    queue.submit(info, fence); // want ok
+    queue.submit(1, &info, fence); // want dropped-verdict
+    (void)device.waitForFences(fence, true, UINT64_MAX); // want ok
+    pool.submit(task);
+}
+
+bool flagged(bool ok) {
+    bool going = ok;
+    if (going) going = vkQueueWaitIdle(queue) == VK_SUCCESS; // want ok
+    if (!going) abort();
+    return true;
+}
