@@ -26,8 +26,8 @@ func (r *Report) ApplyBaseline(path string) error {
 	}
 	root, before := rootOf(path), len(r.Findings)
 	r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool {
-		shim, viaShim := r.shims[f]
-		return accepted.Take(keyOf(root, f)) || viaShim && accepted[keyOf(root, shim)] > 0
+		origin, moved := r.origins[f]
+		return accepted.Take(keyOf(root, f)) || moved && accepted[keyOf(root, origin)] > 0
 	})
 	r.Baselined += before - len(r.Findings)
 	return nil

@@ -54,6 +54,12 @@ var workloads = []struct {
 	{"wrappers", oneFile("a.m", func(n int) string {
 		return "void run_it(id cb) { [cb waitUntilCompleted]; }\n" + numbered(n, "int f%d() { run_it(cb); }\n")
 	})},
+	{"punctuation", oneFile("a.swift", func(n int) string {
+		return "func f() { cb.waitUntilCompleted()\nif " + strings.Repeat("!!!!!!!!!!!!!!!!!!!!!!!!!!!!!!!!\n", n) + "x {} }"
+	})},
+	{"handlers", oneFile("a.swift", func(n int) string {
+		return "func f() {\n" + strings.Repeat("cb.addCompletedHandler { e = $0.error; s.signal() }; cb.commit(); s.wait()\n", n) + "}"
+	})},
 	{"unclosed", oneFile("a.swift", func(n int) string { return unchecked + strings.Repeat("x = \"\\(\" ) ] /* #\"\n", n) })},
 }
 

@@ -65,7 +65,7 @@ type Report struct {
 	GoFiles    int // Go files with waits, which are for package cbwait to judge
 
 	scanned []string
-	shims   map[Finding]Finding // for a finding in Go, the wait in C that it comes from
+	origins map[Finding]Finding // for a finding at a caller, the wait that it comes from
 }
 
 // Paths scans files, and folders with all that is under them, as one tree: a
@@ -80,7 +80,7 @@ func Paths(ctx context.Context, paths []string, options Options) (*Report, error
 	if err != nil {
 		return nil, err
 	}
-	report := &Report{Findings: []Finding{}, Passed: []Finding{}, Unwaited: result.Unwaited, shims: map[Finding]Finding{}}
+	report := &Report{Findings: []Finding{}, Passed: []Finding{}, Unwaited: result.Unwaited, origins: map[Finding]Finding{}}
 	for _, src := range parsed {
 		for _, c := range src.file.Comments {
 			src.suppressions.Add(c.Text, c.Line, c.Trailing)
@@ -131,10 +131,10 @@ func (r *Report) addSite(site flow.Site, parsed []*source) {
 	findingAt := func(s flow.Site) Finding {
 		return Finding{parsed[s.File].path, s.Line, s.Col, s.Function, string(s.Rule), s.Message}
 	}
-	// A suppression or a baseline's entry on a shim stands for its Go callers.
-	excused := site.Shim != nil && parsed[site.Shim.File].suppressions.Covers(site.Shim.Line)
-	if site.Shim != nil {
-		r.shims[findingAt(site)] = findingAt(*site.Shim)
+	// A suppression or a baseline's entry at the origin stands for its callers.
+	excused := site.Origin != nil && parsed[site.Origin.File].suppressions.Covers(site.Origin.Line)
+	if site.Origin != nil {
+		r.origins[findingAt(site)] = findingAt(*site.Origin)
 	}
 	if site.Wait {
 		r.Waits++

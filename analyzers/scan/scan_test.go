@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -153,6 +154,52 @@ func TestWaitsPastTheBudgetAreReportedNotPassed(t *testing.T) {
 		if f.Rule != "unanalysed" {
 			t.Fatal(f)
 		}
+	}
+}
+
+// The work follows the number of tokens, which a run of marks must not multiply.
+func TestARunOfPunctuationTakesLittleMemoryAndHidesNothing(t *testing.T) {
+	const size = 1 << 20
+	for _, marks := range []string{"!", "-", "*&", "? ", ";", "!\n"} {
+		dir := write(t, map[string]string{"a.swift": "func f() { cb.waitUntilCompleted()\nif " + strings.Repeat(marks, size/len(marks)) + "x {} }"})
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		got := verdicts(run(t, dir))
+		runtime.ReadMemStats(&after)
+		if used := after.TotalAlloc - before.TotalAlloc; got["a.swift:1"] != "unchecked-wait" || used > 8*size {
+			t.Errorf("%q: got %v, with %d bytes allocated", marks, got, used)
+		}
+	}
+}
+
+func TestTheCountsSayWhatWasNotSeen(t *testing.T) {
+	commits := "func send(job: MTLCommandBuffer) { job.commit() }"
+	alone := run(t, write(t, map[string]string{"a.swift": commits}))
+	if got := verdicts(alone); got["a.swift:1"] != "unanalysed" || alone.Unanalysed != 1 {
+		t.Errorf("with no wait in the tree: got %v, %d unanalysed", got, alone.Unanalysed)
+	}
+	r := run(t, write(t, map[string]string{
+		"a.swift": commits, "b.swift": unchecked, "c.go": "package c\nfunc f() { cb.WaitUntilCompleted() }",
+		"d.zig": "try vkQueueSubmit(queue);", "e.py": "# cb-unchecked: a benchmark\ncb.waitUntilCompleted()", "f.js": "db.commit()",
+	}))
+	if r.Unwaited != 1 || r.GoFiles != 1 || r.Unanalysed != 1 || r.Files != 3 {
+		t.Errorf("got %+v", r)
+	}
+}
+
+// The release reported a cgo shim itself, and users have accepted that finding.
+func TestWhatExcusesAShimExcusesItsCallers(t *testing.T) {
+	const code = "package p\n\n/*\nvoid block(id cb) { [cb waitUntilCompleted]; } %s\n*/\nimport \"C\"\n\nfunc f() int { C.block(cb); return 1 }\n"
+	if r := run(t, write(t, map[string]string{"p.go": fmt.Sprintf(code, "// cb-unchecked: timing")})); len(r.Findings) != 0 || r.Suppressed != 1 {
+		t.Errorf("suppressed: got %+v", r)
+	}
+	dir := write(t, map[string]string{
+		"p.go":       fmt.Sprintf(code, ""),
+		"waits.json": `{"version": 1, "entries": [{"file": "p.go#cgo", "function": "block", "rule": "unchecked-wait", "count": 1}]}`,
+	})
+	r := run(t, dir)
+	if err := r.ApplyBaseline(filepath.Join(dir, "waits.json")); err != nil || len(r.Findings) != 0 || r.Baselined != 1 {
+		t.Errorf("in a baseline: got %+v, %v", r, err)
 	}
 }
 

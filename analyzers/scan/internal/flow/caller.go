@@ -17,7 +17,8 @@ const shortWrapper = 80
 // false if the function is no wrapper, or has no caller in sight to take the duty.
 func (t *tree) passOn(wait *wait) bool {
 	wrapper, object := wait.function, wait.object
-	if !wrapper.Result.Empty() || wrapper.Throws {
+	gives := !wrapper.Result.Empty() && object != "" && wrapper.result() == object
+	if !gives && (!wrapper.Result.Empty() || wrapper.Throws) {
 		return false
 	}
 	if namesWait(wrapper.Name) && object.under(self) {
@@ -28,7 +29,7 @@ func (t *tree) passOn(wait *wait) bool {
 	}
 	short := wrapper.Body.Hi-wrapper.Body.Lo <= shortWrapper
 	reachable := object.isParam() || object == self || wrapper.lang == syntax.Go && wrapper.Members && object.under(self)
-	if !reachable || strings.Contains(string(object), ".") && !short {
+	if !gives && (!reachable || strings.Contains(string(object), ".") && !short) {
 		return false
 	}
 	key := duty{wrapper, object}
@@ -52,16 +53,26 @@ func (t *tree) passOn(wait *wait) bool {
 			continue
 		}
 		passed = true
+		if t.judged[c] && namesWait(wrapper.Name) {
+			continue // for another wrapper of the same name
+		}
+		t.judged[c] = true
 		next := c.waitFor(buffer)
-		next.object, next.shim = c.inCaller(object, c.at, wrapper), wait.shim
-		if c.callsC(c.at) {
-			next.shim = new(wait.site(true, rule.UncheckedWait, ""))
+		if gives {
+			next = c.waitForResult()
+		} else {
+			next.object = c.inCaller(object, c.at, wrapper)
+		}
+		next.origin = wait.origin
+		if c.callsC(c.at) || gives || namesWait(wrapper.Name) {
+			next.origin = new(wait.site(true, rule.UncheckedWait, ""))
 		}
 		next.judge()
 	}
-	// A long function that none of its callers checks was not meant as a wrapper,
+	// A long function, or one that returns the buffer, that none of its callers checks was not meant as a wrapper,
 	// and one finding in it says more than one at every call.
-	if passed && !short && !slices.ContainsFunc(t.Sites[sites:], func(s Site) bool { return s.Rule != rule.UncheckedWait }) {
+	checks := func(s Site) bool { return s.Rule != rule.UncheckedWait && s.Rule != rule.DroppedVerdict }
+	if passed && (gives || !short) && !slices.ContainsFunc(t.Sites[sites:], checks) {
 		for _, undone := range t.duties[duties:] {
 			t.passedOn[undone] = false
 		}
@@ -69,6 +80,20 @@ func (t *tree) passOn(wait *wait) bool {
 	}
 	t.passedOn[key], t.duties = passed, append(t.duties, key)
 	return passed
+}
+
+// result returns the object that f's last statement returns.
+func (f *function) result() path { return f.pathOf(f.returned(f.Body.Stmts[len(f.Body.Stmts)-1])) }
+
+// waitForResult makes c a wait on the buffer that it returns.
+func (c *call) waitForResult() *wait {
+	w := &wait{call: c, subject: "the command buffer that " + c.name() + " returns"}
+	if a, ok := c.assignment(c.stmt.Head); ok {
+		w.object = c.held(c.slotOf(a), c.stmt.Head.Hi)
+	} else {
+		w.yields = opaqueValue // it is asked, or passed on, in the same statement
+	}
+	return w
 }
 
 // expressionFor returns the receiver or the argument that object is in the callee.
@@ -86,13 +111,15 @@ func isDistinctive(name string) bool {
 	return strings.Contains(name, "_") || strings.ToLower(name) != name
 }
 
-// callersOf returns the calls that can only be to f.
+// callersOf returns the calls that can only be to f or, if it has the wait's name, may be.
 func (t *tree) callersOf(f *function) []*call {
 	if f.Name != "" && !t.Duties[f.Name] {
 		t.Duties[f.Name] = true
 		for _, c := range t.symbols[f.Name].calls {
-			if callees := c.exactCallees(); len(callees) == 1 {
-				t.callers[callees[0]] = append(t.callers[callees[0]], c)
+			if callees := c.exactCallees(); len(callees) == 1 || namesWait(f.Name) {
+				for _, callee := range callees {
+					t.callers[callee] = append(t.callers[callee], c)
+				}
 			}
 		}
 	}

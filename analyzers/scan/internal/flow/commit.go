@@ -33,31 +33,29 @@ func (c *call) submitted() *wait {
 }
 
 func presents(name string) bool {
-	return name == "present" || name == "presentDrawable" || name == "present_drawable"
+	return name == "present" || name == "presentDrawable" || name == "present_drawable" || name == "encodePresent"
 }
 
 // reportUnjudged reports the handlers and commits that no wait accounts for, so that
 // a way of waiting that is not known here does not pass in silence.
-func (f *file) reportUnjudged() {
-	reported := false
-	for c := range f.allCalls {
-		h := c.handlers[c]
+func (f *function) reportUnjudged() {
+	onScreen := slices.ContainsFunc(f.calls, func(c *call) bool { return presents(c.name()) })
+	searched := false
+	for _, c := range f.calls {
+		h := f.handlers[c]
 		switch {
-		case f.lang == syntax.Go || h == nil && !c.commits() || c.lastWaitVia(maxHops) > c.at:
+		case f.lang == syntax.Go || h == nil && !c.commits() || f.lastWaitVia(maxHops) > c.at:
 		case h != nil:
-			reported = !h.awaited && h.judgeAlone() || reported
-		case c.isAccountedFor():
+			h.judgeAlone()
+		case onScreen || c.isWatched():
+		case !searched && c.reportUnknownWait():
+			return
+		case !f.tree.metalWaits && !f.unjudged && !f.vocabulary().presents:
+			c.report(rule.Unanalysed, "a command buffer is committed here, and no wait for one is found in the tree; scan the code that waits too, or "+byHand)
+			searched, f.unjudged = true, true
 		default:
-			if at := c.waitsSomehow(); at != 0 {
-				(&call{c.function, c.stmt, at}).report(rule.Unanalysed, fmt.Sprintf(
-					"this may wait for the command buffer committed on line %d, in a way that cannot be judged; %s", f.tokens[c.at].Line, byHand))
-				c.lastWait, c.waits = c.Body.Hi, [maxHops + 1]*int{}
-			} else if !f.tree.metalWaits && !reported && !f.vocabulary().presents {
-				c.report(rule.Unanalysed, "a command buffer is committed here, and no wait for one is found in the tree; scan the code that waits too, or "+byHand)
-				reported = true
-			} else {
-				f.tree.Unwaited++
-			}
+			searched = true
+			f.tree.Unwaited++
 		}
 	}
 }
@@ -80,11 +78,11 @@ func (f *function) lastWaitVia(hops int) int {
 
 // judgeAlone judges a handler that nothing is seen to wait for, if it takes the place
 // of a wait: it reads results, or tells someone that the work has ended.
-func (h *handler) judgeAlone() bool {
+func (h *handler) judgeAlone() {
 	reads := (&walker{wait: h.wait}).resultRead(h.text) < h.text.Hi
 	switch {
-	case !reads && (!h.handsOn() || h.vocabulary().presents):
-		return false
+	case h.awaited || !reads && (!h.handsOn() || h.vocabulary().presents):
+		return
 	case h.effect > logged:
 		h.report("", "the completion handler acts on the outcome")
 	case h.effect == logged:
@@ -95,15 +93,11 @@ func (h *handler) judgeAlone() bool {
 		h.report(rule.Unanalysed, fmt.Sprintf("this handler says that %s has ended, and not how, to code that is out of sight; pass the error on, or %s", h.subject, byHand))
 	}
 	h.awaited = true
-	return true
 }
 
-// isAccountedFor reports whether the buffer that c commits goes to the screen, or has
-// a handler that was judged or that acts on a failure.
-func (c *call) isAccountedFor() bool {
-	if !c.spend(len(c.calls)) || slices.ContainsFunc(c.calls, func(other *call) bool { return presents(other.name()) }) {
-		return c.budget >= 0
-	}
+// isWatched reports whether the buffer that c commits has a handler that was judged,
+// or that acts on a failure.
+func (c *call) isWatched() bool {
 	work := c.submitted()
 	if h := work.watcher(work.names()); h != nil && h.effect > logged {
 		return true
@@ -114,15 +108,17 @@ func (c *call) isAccountedFor() bool {
 
 var waitLike = regexp.MustCompile(`(?i)wait|sleep|yield|synchroni[sz]e|^(sync|join|recv|finish|poll|spin|block)`)
 
-// waitsSomehow returns the first token after the commit that blocks or reads results, or 0.
-func (c *call) waitsSomehow() int {
+// reportUnknownWait reports the first thing after a commit that blocks or reads results, if any.
+func (c *call) reportUnknownWait() bool {
 	t := c.tokens
 	for i := c.end(); i < c.Body.Hi && c.Name != "" && c.spend(1); i++ {
 		switch word := t[i].Text; {
-		case t[i].Kind != syntax.Word || strings.HasSuffix(word, "cheduled") || strings.HasSuffix(word, "ForEvent"):
+		case t[i].Kind != syntax.Word || strings.HasSuffix(word, "cheduled") || strings.HasPrefix(word, "encode"):
 		case word == "while" && len(c.handlers) > 0, word == "await", t.Text(i-1) == "." && (resultReads[word] || namesWait(word)), t.Text(i+1) == "(" && waitLike.MatchString(word):
-			return i
+			(&call{c.function, c.stmt, i}).report(rule.Unanalysed, fmt.Sprintf(
+				"this may wait for the command buffer committed on line %d, in a way that cannot be judged; %s", t[c.at].Line, byHand))
+			return true
 		}
 	}
-	return 0
+	return false
 }

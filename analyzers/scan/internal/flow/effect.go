@@ -68,9 +68,12 @@ func (f *function) doesOnly(block *syntax.Block, allowed func(*syntax.Stmt) bool
 
 // onlyLogs reports whether calling f can tell nobody of a failure.
 func (f *function) onlyLogs() bool {
-	return f.Result.Empty() && !f.Throws && !f.Body.Empty() && f.doesOnly(f.Body, func(stmt *syntax.Stmt) bool {
-		return f.isNoOp(stmt) || !f.Macro && spell(f.tokens, stmt.Head) == "return"
-	})
+	if f.logger == nil {
+		f.logger = new(f.Result.Empty() && !f.Throws && !f.Body.Empty() && f.doesOnly(f.Body, func(stmt *syntax.Stmt) bool {
+			return f.isNoOp(stmt) || !f.Macro && spell(f.tokens, stmt.Head) == "return"
+		}))
+	}
+	return *f.logger
 }
 
 // onlyReports reports whether s logs, by its name or by the body of all that it may call.

@@ -5,7 +5,6 @@
 package flow
 
 import (
-
 	"github.com/sputter/sputter/analyzers/internal/rule"
 	"github.com/sputter/sputter/analyzers/scan/internal/syntax"
 )
@@ -19,7 +18,7 @@ type Site struct {
 	Wait      bool
 	Rule      rule.Name // empty for a wait that is checked
 	Message   string
-	Shim      *Site // for a call from Go, the wait in C whose duty it has
+	Origin    *Site // for a caller of a cgo shim or the like, the wait inside, which users may have excused
 }
 
 // A Result is what Analyse found.
@@ -54,6 +53,7 @@ type tree struct {
 	passedOn   map[duty]bool
 	duties     []duty // the keys of passedOn, in order
 	verdicts   map[*function]bool
+	judged     map[*call]bool // as a wrapper's caller
 	dropped    map[*call]bool
 	namedWaits map[string]bool
 	metalWaits bool // some wait on Metal has been found
@@ -76,7 +76,7 @@ func Analyse(files []*syntax.File) Result {
 	t := &tree{
 		Result:  Result{Duties: map[string]bool{}},
 		symbols: make(map[string]*symbol, functions), callers: map[*function][]*call{},
-		passedOn: map[duty]bool{}, verdicts: map[*function]bool{}, dropped: map[*call]bool{}, namedWaits: map[string]bool{},
+		passedOn: map[duty]bool{}, verdicts: map[*function]bool{}, judged: map[*call]bool{}, dropped: map[*call]bool{}, namedWaits: map[string]bool{},
 	}
 	var all []*file
 	for i, parsed := range files {
@@ -96,7 +96,9 @@ func Analyse(files []*syntax.File) Result {
 		}
 	}
 	for _, f := range all {
-		f.reportUnjudged()
+		for i := range f.functions {
+			f.functions[i].reportUnjudged()
+		}
 	}
 	return t.Result
 }

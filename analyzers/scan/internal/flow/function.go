@@ -13,7 +13,8 @@ type file struct {
 	index     int
 	lang      syntax.Language
 	tokens    syntax.Tokens
-	budget    int // how many more tokens may be walked
+	budget    int  // how many more tokens may be walked
+	unjudged  bool // a commit in it has been reported
 	included  bool
 	functions []function
 	tree      *tree
@@ -42,7 +43,8 @@ type function struct {
 	closures []*syntax.Block // in the order of the text
 	loops    []*syntax.Stmt
 	handlers map[*call]*handler
-	lastWait int // the token at which its last wait ends, or 0
+	logger   *bool // what onlyLogs found
+	lastWait int   // the token at which its last wait ends, or 0
 
 	// By how many calls are followed:
 	reads   [maxHops + 1]*memo             // the objects whose outcome it reads
@@ -125,6 +127,9 @@ func (f *function) collectCalls(block *syntax.Block) {
 
 func (f *function) isCall(i int) bool {
 	t := f.tokens
+	if f.lang == syntax.Rust && t[i].Text == "await" {
+		return t.IsName(i - 2) // the receiving end of a channel, perhaps
+	}
 	switch t.Text(i + 1) {
 	case "(":
 		prototype := t.IsName(i-1) && !t[i].First || f.Name == "" && f.lang == syntax.C && t.Text(i-1) != "."
@@ -175,7 +180,7 @@ func (f *function) canCall(i int, callee *function) bool {
 		return false
 	case f.tokens.Text(i-1) == "." && !callee.Members && f.lang != syntax.Go:
 		return false
-	case f.lang == syntax.Rust || namesWait(callee.Name) && f.lang == syntax.C: // C++ keeps defaults in the header
+	case f.lang == syntax.Rust || namesWait(callee.Name) && callee.lang == syntax.C: // C++ keeps defaults in the header
 		return given == len(callee.Params)
 	}
 	return callee.Macro || callee.Needs <= given && given <= len(callee.Params)

@@ -262,9 +262,8 @@ func (c *call) inherit(callee *function, hops int, add func(path, *handler)) {
 			add(c.inCaller(p, c.at, callee), h)
 		}
 	}
-	last := callee.Body.Stmts[len(callee.Body.Stmts)-1]
 	if a, ok := c.assignment(c.stmt.Head); ok {
-		if h := watched[callee.pathOf(callee.returned(last))]; h != nil {
+		if h := watched[callee.result()]; h != nil {
 			add(c.held(c.slotOf(a), c.stmt.Head.Hi), h)
 		}
 	}

@@ -119,6 +119,6 @@ func (w *wait) report(name rule.Name, message string) {
 		at.at-- // the await
 	}
 	site := at.site(true, name, message)
-	site.Shim = w.shim
+	site.Origin = w.origin
 	w.tree.Sites = append(w.tree.Sites, site)
 }

@@ -69,7 +69,7 @@ var transparent = setOf(
 	"begin", "cbegin",
 )
 
-var conversions = setOf("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast", "RetainPtr", "move", "Some", "Pointer", "uintptr")
+var conversions = setOf("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast", "RetainPtr", "move", "Some", "clone", "Pointer", "uintptr")
 
 func setOf(words ...string) map[string]bool {
 	set := make(map[string]bool, len(words))
@@ -94,6 +94,8 @@ func chainStart(t syntax.Tokens, i int) int {
 			i--
 		case (t.Text(i-1) == "." || t.Text(i-1) == "::") && postfix(i-2):
 			i -= 2
+		case t.Text(i-1) == "::":
+			return i - 1
 		default:
 			return i
 		}

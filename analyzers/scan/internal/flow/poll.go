@@ -8,8 +8,9 @@ import (
 	"github.com/sputter/sputter/analyzers/scan/internal/syntax"
 )
 
-// judgePoll judges a loop, if it spins until a buffer has ended or an event is signalled.
-func (f *function) judgePoll(loop *syntax.Stmt, submitted *wait) {
+// judgePoll judges a loop, if it spins until a buffer has ended, an event is signalled
+// or a handler sets a flag.
+func (f *function) judgePoll(loop *syntax.Stmt, submitted *wait, flags map[path]*handler) {
 	t, body := f.tokens, loop.Blocks[0].Span
 	c := &call{f, loop, min(loop.Head.Lo, len(t)-1)}
 	if !f.spend(loop.Head.Hi - loop.Head.Lo) {
@@ -17,6 +18,10 @@ func (f *function) judgePoll(loop *syntax.Stmt, submitted *wait) {
 	}
 	if slices.ContainsFunc(t[loop.Head.Lo:max(loop.Head.Lo, loop.Head.Hi)], readsEvent) {
 		c.judgeEvent(submitted)
+		return
+	}
+	if h := flags["!"+path(t.Text(c.at+1))]; h != nil && t[c.at].Text == "!" && h.at < c.at && (body.Hi-body.Lo <= 1 || f.onlyPauses(loop)) {
+		h.wakes(c)
 		return
 	}
 	poll := c.firstAsked(loop.Head, "status")

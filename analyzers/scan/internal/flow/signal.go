@@ -14,7 +14,7 @@ var (
 		"resume", "send", "set_value", "set_exception")
 	blockNames = setOf("wait", "wait_for", "wait_until", "wait_while", "wait_timeout", "wait_timeout_while", "waitUntilDate", "acquire",
 		"dispatch_semaphore_wait", "dispatch_group_wait", "pthread_cond_wait", "pthread_cond_timedwait", "sem_wait",
-		"fulfillment", "waitForExpectations", "get", "recv", "recv_timeout", "blocking_recv")
+		"fulfillment", "waitForExpectations", "get", "recv", "recv_timeout", "blocking_recv", "await")
 	continuationName = regexp.MustCompile(`^with(Checked|Unsafe)(Throwing)?Continuation$`)
 	throttleName     = regexp.MustCompile(`(?i)in_?flight|frame|availab|slot`)
 )
@@ -25,7 +25,7 @@ func (c *call) isContinuation() bool {
 
 // receives reports whether a wait of this name returns what the handler sent.
 func receives(name string) bool {
-	return name == "get" || strings.Contains(name, "recv") || continuationName.MatchString(name)
+	return name == "get" || name == "await" || strings.Contains(name, "recv") || continuationName.MatchString(name)
 }
 
 // signalIn returns the token of the first signal in s, or 0.
@@ -71,7 +71,7 @@ func (f *function) primitive(i int) path {
 // channel stands for every promise, channel and expectation: their two ends have different names.
 const channel path = "<-"
 
-// signals lists what the handler signals.
+// signals lists what the handler signals, and as "!NAME" each flag that it sets.
 func (h *handler) signals() []path {
 	var found []path
 	for at := h.signalIn(h.text); at != 0 && len(found) < maxPath; at = h.signalIn(syntax.Span{Lo: at + 1, Hi: h.text.Hi}) {
@@ -80,6 +80,11 @@ func (h *handler) signals() []path {
 			found = append(found, channel)
 		default:
 			found = append(found, h.primitive(at))
+		}
+	}
+	for i := h.text.Lo; i < h.text.Hi && len(found) < maxPath && h.spend(1); i++ { // the flags that it raises
+		if t := h.tokens; t[i].Text == "store" || t[i].Text == "=" && constantNamed(t.Text(i+1)) == 1 {
+			found = append(found, "!"+path(t.Text(lastName(t, syntax.Span{Lo: h.text.Lo, Hi: i}))))
 		}
 	}
 	return found
@@ -145,12 +150,12 @@ func (h *handler) wakes(c *call) {
 }
 
 // handsOn reports whether the handler tells someone that the work has ended: by a
-// signal other than a frame's, or by calling a parameter.
+// signal other than a frame's, or by calling a parameter with less than the buffer.
 func (h *handler) handsOn() bool {
 	for i := h.text.Lo; i < h.text.Hi && h.spend(1); i++ {
 		next := h.tokens.Text(i + 1)
 		if b := h.lookup(path(h.tokens[i].Text), i); b != nil && b.path.isParam() && (next == "(" || next == "?" && h.tokens.Text(i+2) == "(") {
-			return true
+			return !h.pathOf(h.tokens.Inside(h.tokens.Find(syntax.Span{Lo: i, Hi: i + 3}, "("))).covers(h.object)
 		}
 		if h.isSignal(i) && !throttleName.MatchString(string(h.primitive(i))) {
 			return true

@@ -189,7 +189,7 @@ func (w *walker) assign(stmt *syntax.Stmt, a assignment, st state) state {
 
 func (w *walker) isLocal(target syntax.Span) bool {
 	b := w.lookup(path(w.tokens.Text(target.Lo)), target.Lo)
-	return target.Hi == target.Lo+1 && b != nil && !b.path.isParam()
+	return target.Hi == target.Lo+1 && b != nil && (!b.path.isParam() || !b.value.Empty())
 }
 
 // gathers spots "ok = ok && ...", which collects the outcomes of a loop.

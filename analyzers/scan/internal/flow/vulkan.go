@@ -34,7 +34,7 @@ func (c *call) judgeVulkan() bool {
 		} else {
 			w.report("", "the result is used")
 		}
-	case match != nil && vkCalls[strings.ToLower(match[2])] == len(args) && len(args) > 0 && (match[1] != "" || len(c.callees(c.at)) == 0):
+	case match != nil && c.takesArguments(vkCalls[strings.ToLower(match[2])], match[1] != ""):
 		w.judgeResult()
 	case !c.isVulkanHpp():
 		return false
@@ -44,6 +44,16 @@ func (c *call) judgeVulkan() bool {
 		w.judgeResult() // the overloads that take pointers do not throw
 	}
 	return true
+}
+
+// takesArguments reports whether c can be Vulkan's function of n arguments. With "vk"
+// in its name it may be a wrapper of that, if it has a result.
+func (c *call) takesArguments(n int, prefixed bool) bool {
+	callees := c.callees(c.at)
+	if prefixed {
+		return n > 0 && !slices.ContainsFunc(callees, func(f *function) bool { return f.Result.Empty() && !f.Macro })
+	}
+	return n > 0 && n == len(c.arguments(c.at)) && len(callees) == 0
 }
 
 // judgeResult judges the wait or, if it is a macro's value, each use of the macro.

@@ -17,7 +17,7 @@ type wait struct {
 	yields  value            // what the wait's own result says of the outcome
 	kept    map[string]value // the variables in which a handler leaves the outcome
 	polls   bool             // its statement is a loop that spins
-	shim    *Site
+	origin  *Site
 }
 
 // waitFor makes c a wait on the buffer in an expression, which is empty for self.
@@ -62,7 +62,7 @@ func (f *function) judgeWaits() {
 		}
 	}
 	for _, loop := range f.loops {
-		f.judgePoll(loop, latest)
+		f.judgePoll(loop, latest, signals.by)
 	}
 }
 

@@ -37,6 +37,7 @@ type walker struct {
 	*wait
 	names     []path
 	inside    *handler         // the completion handler being walked, if it is one
+	timeout   string           // the variable that says whether the wait timed out
 	pending   bool             // suppose that the buffer is still running, not that it failed
 	nesting   int              // of the expression being evaluated
 	exits     int              // how many paths have returned, thrown or aborted
@@ -92,11 +93,19 @@ func (w *walker) ownStatement(st state) state {
 	case w.yields.depends:
 		return w.statement(w.stmt, st)
 	case w.stmt.Kind == syntax.If || w.stmt.Kind == syntax.Switch:
-		// The test is for a timeout, and the arm that matters is the one that has none.
-		for _, arm := range w.stmt.Blocks {
-			if w.mention(arm.Span) < arm.Hi || w.resultRead(arm.Span) < arm.Hi {
-				return w.statements(arm.Stmts, st)
-			}
+		return w.pastTimeout(w.stmt, st)
+	}
+	if a, ok := w.assignment(w.stmt.Head); ok && a.value.Has(w.at) {
+		w.timeout = w.tokens.Text(a.target.Lo)
+	}
+	return st
+}
+
+// pastTimeout walks a test for a timeout. The arm that matters is the one that has none.
+func (w *walker) pastTimeout(test *syntax.Stmt, st state) state {
+	for _, arm := range test.Blocks {
+		if w.mention(arm.Span) < arm.Hi || w.resultRead(arm.Span) < arm.Hi {
+			return w.statements(arm.Stmts, st)
 		}
 	}
 	return st
@@ -184,6 +193,9 @@ func (w *walker) statement(stmt *syntax.Stmt, st state) state {
 	}
 	if st.stage < failing {
 		return state{} // the branch may well test what was recorded
+	}
+	if w.timeout != "" && w.tokens.Find(stmt.Head, w.timeout) < stmt.Head.Hi && w.mention(stmt.Head) == stmt.Head.Hi {
+		return w.pastTimeout(stmt, st)
 	}
 	if stmt.Kind == syntax.If {
 		return w.conditional(stmt, st)

@@ -34,9 +34,14 @@ func (r *rewriter) copy(s Span) {
 			}
 		case tok.Text == "->" && r.lang == C:
 			r.out = append(r.out, respell(tok, Punct, "."))
+		case r.known == nil:
+			r.out = append(r.out, tok)
 		default:
-			if r.known != nil {
-				r.known.note(r.in, i) // the nearest assignment counts
+			if name, held := assigned(r.in, i); held.name != "" {
+				if isGeneric(name) {
+					defer delete(r.known.held, name) // at the end of the block
+				}
+				r.known.held[name] = held // the nearest assignment counts
 			}
 			r.out = append(r.out, tok)
 		}

@@ -8,8 +8,13 @@ import (
 
 // selectors is what a tree does with the selectors of Metal's messages.
 type selectors struct {
-	held    map[string]string // by the variable, field or macro that holds one
-	senders map[string]bool   // for each function, whether it reaches the Objective-C runtime
+	held    map[string]selector // by the variable, field or macro that holds one
+	senders map[string]bool     // for each function, whether it reaches the Objective-C runtime
+}
+
+type selector struct {
+	name string // its first part
+	made bool   // it is a SEL, and no longer a string
 }
 
 var (
@@ -20,14 +25,16 @@ var (
 // Link rewrites the messages that files send by selector. That takes the whole
 // tree: one file may make a selector, or define the helper that sends it, for another.
 func Link(files []*File) {
-	known := &selectors{held: map[string]string{}, senders: map[string]bool{}}
+	known := &selectors{held: map[string]selector{}, senders: map[string]bool{}}
 	spelt := map[*File]bool{}
 	for _, f := range files {
 		for i := range f.Tokens {
 			if f.Lang != Go && selectorAt(f.Tokens, i) != "" {
 				spelt[f] = true
 			}
-			known.note(f.Tokens, i)
+			if name, s := assigned(f.Tokens, i); (s.made || strings.HasPrefix(s.name, "wait")) && !isGeneric(name) {
+				known.held[name] = s
+			}
 		}
 	}
 	if len(spelt) == 0 {
@@ -35,7 +42,7 @@ func Link(files []*File) {
 	}
 	known.findSenders(files)
 	for _, f := range files {
-		if spelt[f] || f.Lang != Go && slices.ContainsFunc(f.Tokens, func(tok Token) bool { return known.held[tok.Text] != "" }) {
+		if spelt[f] || f.Lang != Go && slices.ContainsFunc(f.Tokens, func(tok Token) bool { return known.held[tok.Text].name != "" }) {
 			f.parse((&rewriter{lang: f.Lang, in: f.Tokens, known: known}).rewrite())
 		}
 	}
@@ -60,38 +67,43 @@ func (k *selectors) reachesRuntime(tok Token) bool {
 	return tok.Kind == Word && (k.senders[tok.Text] || strings.Contains(tok.Text, "msgSend") || strings.Contains(tok.Text, "msg_send"))
 }
 
-// note records the selector, if token i gives one to a name: "s = VALUE" or
+// isGeneric reports whether many functions may each have a variable of this name.
+func isGeneric(name string) bool {
+	return len(name) <= len("sel") || name == "selector" || name == "name"
+}
+
+// assigned returns the selector, if token i gives one to a name: "s = VALUE" or
 // "#define S VALUE".
-func (k *selectors) note(t Tokens, i int) {
+func assigned(t Tokens, i int) (string, selector) {
 	name, value := i-1, i+1
 	if t[i].Text == macroKeyword {
 		name, value = i+1, i+5
 	} else if t[i].Text != "=" {
-		return
+		return "", selector{}
 	}
 	end := value + 1
 	for end < min(len(t), value+maxSelector) && !t[end].First && t[end].Text != ";" && t[end].Text != "," && t[end].Kind != Close {
 		end = t.Next(end)
 	}
-	selector, made := selectorIn(t, Span{value, min(end, len(t))})
-	if made || strings.HasPrefix(selector, "wait") { // many a variable holds the string "error"
-		k.held[t.Text(name)] = selector
-	}
+	return t.Text(name), selectorIn(t, Span{value, min(end, len(t))})
 }
 
-// sent returns the selector that arg is, in the call whose arguments open at i.
+// sent returns the selector that arg is, in the call whose arguments open at a token.
 func (k *selectors) sent(t Tokens, open int, arg Span) string {
+	s, last := selectorIn(t, arg), t.Text(arg.Hi-1)
+	if before := t.Text(arg.Hi - 2); s.name == "" && (arg.Hi == arg.Lo+1 || before == "." || before == "::") {
+		s = k.held[last]
+		s.made = s.made && last != "status" && last != "error" // these name other things too
+	}
+	if s.name == "" || s.made {
+		return s.name
+	}
 	callee := t.Text(open - 1)
 	if callee == "!" {
 		callee = t.Text(open - 2)
 	}
-	if held := k.held[t.Text(arg.Hi-1)]; held != "" && t.Text(arg.Lo+1) != ":" && (arg.Hi == arg.Lo+1 || t.Text(arg.Hi-2) == "." || t.Text(arg.Hi-2) == "::") {
-		return held
-	}
-	name, made := selectorIn(t, arg)
-	sends, defined := k.senders[callee]
-	if name == "" || made || (sends || !defined && sendName.MatchString(callee)) && !makerName.MatchString(callee) {
-		return name
+	if sends, defined := k.senders[callee]; (sends || !defined && (sendName.MatchString(callee) || callee == ")")) && !makerName.MatchString(callee) {
+		return s.name
 	}
 	return ""
 }
@@ -99,12 +111,12 @@ func (k *selectors) sent(t Tokens, open int, arg Span) string {
 // maxSelector bounds the tokens of an expression that makes a selector.
 const maxSelector = 16
 
-// selectorIn returns the selector that s spells, and whether s makes a selector
-// of it or leaves it a string.
-func selectorIn(t Tokens, s Span) (name string, made bool) {
+// selectorIn returns the selector that s spells, if any.
+func selectorIn(t Tokens, s Span) selector {
+	made := false
 	for i := s.Lo; i < s.Hi && s.Hi-s.Lo <= maxSelector; i++ {
 		if name := selectorAt(t, i); name != "" {
-			return name, made
+			return selector{name, made}
 		}
 		if t[i].Kind == Word && (t.Text(i+1) == "(" || t.Text(i+1) == "!") {
 			if made = makerName.MatchString(t[i].Text); !made {
@@ -112,7 +124,7 @@ func selectorIn(t Tokens, s Span) (name string, made bool) {
 			}
 		}
 	}
-	return "", false
+	return selector{}
 }
 
 // selectorAt returns the first part of the selector that token i spells, as a

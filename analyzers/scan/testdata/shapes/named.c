@@ -15,3 +15,17 @@ int shared(void *job) {
     runtime->send(job, finish); // want unchecked-wait
     return 0;
 }
+
+int reused(void *job) {
+    SEL sel = sel_registerName("commit");
+    objc_msgSend(job, sel);
+    sel = sel_registerName("waitUntilCompleted");
+    objc_msgSend(job, sel); // want unchecked-wait
+    return 0;
+}
+
+int forwards(void *job, SEL sel) {
+    const char *stage = "waitUntilCompleted";
+    note(job, stage);
+    return objc_msgSend(job, sel) != 0;
+}

@@ -72,3 +72,11 @@ int namesake(MTL::CommandBuffer *job) {
     waitUntilCompleted(job); // want ok
     return job->error() != nullptr;
 }
+
+int flag(MTL::CommandBuffer *job) {
+    std::atomic<bool> ended{false};
+    job->addCompletedHandler([&](MTL::CommandBuffer *) { ended.store(true); });
+    job->commit();
+    while (!ended.load()) {} // want unchecked-wait
+    return 0;
+}

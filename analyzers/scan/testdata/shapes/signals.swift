@@ -284,3 +284,26 @@ final class Stepper {
         if let error = job.error { throw error }
     }
 }
+
+func timeoutInAVariable(job: MTLCommandBuffer) throws {
+    let done = DispatchSemaphore(value: 0)
+    job.addCompletedHandler { _ in done.signal() }
+    job.commit()
+    let result = done.wait(timeout: .now() + 1) // want ok
+    if result == .timedOut { return }
+    if let error = job.error { throw error }
+}
+
+func finishedBuffer() -> MTLCommandBuffer {
+    let job = queue.makeCommandBuffer()!
+    job.commit()
+    job.waitUntilCompleted()
+    return job
+}
+
+func asksTheBufferItIsGiven() throws {
+    let job = finishedBuffer() // want ok
+    if let error = job.error { throw error }
+    let other = finishedBuffer() // want unchecked-wait
+    print(other.gpuEndTime)
+}

@@ -10,6 +10,7 @@ void dropped() {
     table->WaitSemaphoresKHR(device, &info, UINT64_MAX); // want dropped-verdict
     VK_CHECK(vkDeviceWaitIdle(device)); // want ok
     VK_NOTE(vkQueueWaitIdle(queue)); // want ineffective-check
+    ::vkDeviceWaitIdle(device); // want dropped-verdict
     IDLE(queue); // want dropped-verdict
     VK_CHECK(IDLE(queue)); // want ok
 }
