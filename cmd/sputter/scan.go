@@ -117,7 +117,7 @@ func scanCounts(r *scan.Report) string {
 		}
 	}
 	if unseen != nil {
-		line += "; not seen: " + strings.Join(unseen, ", ")
+		line += "\nnot seen: " + strings.Join(unseen, ", ")
 	}
 	return line
 }
