@@ -80,6 +80,15 @@ func (l *launcher) name() string {
 	return l.Args[0]
 }
 
+// remind says what is being waited for, unless stop is called within 20 seconds.
+func (l *launcher) remind(what string) (stop func() bool) {
+	return time.AfterFunc(20*time.Second, func() {
+		if l.Progress != nil && l.attached() == nil {
+			fmt.Fprintln(l.Progress, "waiting for", l.name(), what)
+		}
+	}).Stop
+}
+
 func (l *launcher) withoutIgnored(output []byte) []byte {
 	for _, pattern := range l.ignore {
 		output = pattern.ReplaceAll(output, nil)

@@ -127,7 +127,7 @@ func TestAServerThatCannotBeJudgedGetsAClearError(t *testing.T) {
 	t.Parallel()
 	for flags, phrase := range map[string]string{
 		"-quirk endless":  "was not ready after 100ms: ",
-		"-quirk loading":  "was not ready after 3s: it answers with status 503; if it needs longer, raise --timeout",
+		"-quirk loading":  "was not ready after 3s: it answers with status 503; its last line was \"loading the model\"; if it needs longer, raise --timeout",
 		"-quirk unknown":  "before it was ready, the server exited with status 3: error: there is no such quirk",
 		"-quirk html":     `/v1/completions: "status 200 came with \"<html>\", which is no completion"`,
 		"-quirk random":   "two replies to one prompt differ",

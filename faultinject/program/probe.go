@@ -62,6 +62,7 @@ func (o *openai) firstStart(ctx context.Context, model string) (*probe, error) {
 	if o.URL != "" {
 		limit = reachLimit
 	}
+	defer o.remind("to give its first replies")()
 	v, err := o.start(ctx, &harness.Scenario{Engine: harness.Settings{Model: model}, Requests: []harness.Request{r}}, injector, cmp.Or(o.Timeout, limit))
 	if failure, ok := errors.AsType[*harness.Error](err); ok && (failure.Code == codeTimeout || failure.Code == codeNotReady) {
 		err = fmt.Errorf("%w; if it needs longer, raise --timeout", err)

@@ -36,7 +36,7 @@ type Options struct {
 	// Timeout is how long a run, a start or a reply may take. The default is ten times the clean run,
 	// plus the scenario's GPU timeout under a stall, and 10 s at least.
 	Timeout time.Duration
-	// Progress, if set, shows the download of a model.
+	// Progress, if set, shows the download of a model, and says when a first run is slow.
 	Progress io.Writer
 }
 

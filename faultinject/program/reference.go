@@ -81,6 +81,7 @@ func (ref *reference) add(next *cleanRun, err error) {
 
 // runClean returns a [*harness.Error] inside its error, if the program failed.
 func (l *launcher) runClean(ctx context.Context, args []string, limit time.Duration) (*cleanRun, error) {
+	defer l.remind("to end its clean run; a server needs {port} in its arguments")()
 	injector := interpose.NewInjector(0)
 	r, err := l.run(ctx, attempt{args: args, injector: injector, limit: limit, keep: maxSites, clean: true})
 	switch {

@@ -1,13 +1,13 @@
 package program
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/sputter/sputter/faultinject/harness"
@@ -55,6 +55,12 @@ func (l *launcher) start(ctx context.Context, s *harness.Scenario, injector *int
 	}
 	if err := v.awaitReady(ctx, limit); err != nil {
 		v.stop()
+		if failure, ok := errors.AsType[*harness.Error](err); ok && v.down == nil {
+			// It may say that it listens somewhere else.
+			if log := bytes.TrimSpace(v.log.kept); len(log) > 0 {
+				failure.Message += fmt.Sprintf("; its last line was %.200q", log[bytes.LastIndexByte(log, '\n')+1:])
+			}
+		}
 		return nil, cmp.Or(ctx.Err(), injector.Err(), err)
 	}
 	return v, nil
@@ -114,14 +120,11 @@ func (v *server) awaitReady(ctx context.Context, limit time.Duration) error {
 func (v *server) ready(ctx context.Context) error {
 	for _, route := range []string{"/v1/models", "/health"} {
 		answer, err := v.get(ctx, route)
-		if failure, ok := errors.AsType[*url.Error](err); ok {
-			return failure.Err
-		}
-		if err == nil && answer.status == http.StatusServiceUnavailable {
-			err = errUnavailable
-		}
 		if err != nil {
-			return err
+			return cmp.Or(errors.Unwrap(err), err) // without the route
+		}
+		if answer.status == http.StatusServiceUnavailable {
+			return errUnavailable
 		}
 	}
 	return nil

@@ -60,7 +60,9 @@ func (j *Injector) Record(keep int, locate func(index int) Place) []Site {
 	defer j.mu.Unlock()
 	var sites []Site
 	for _, site := range j.sites {
-		sites = append(sites, *site)
+		kept := *site
+		kept.Matched, kept.Fired = slices.Clone(site.Matched), slices.Clone(site.Fired) // more and missed may yet change them
+		sites = append(sites, kept)
 	}
 	if locate == nil {
 		locate = func(int) Place { return Place{} }

@@ -27,6 +27,7 @@ func serve(e *engine) error {
 	case "html":
 		routes.HandleFunc("POST /v1/completions", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") })
 	case "loading":
+		fmt.Println("loading the model")
 		routes.HandleFunc("/health", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
 	default:
 		routes.HandleFunc("POST /v1/completions", s.complete)
