@@ -81,7 +81,11 @@ func (r *replayCommand) Run(c *console, command *kong.Context) error {
 		return err
 	}
 	sum.Elapsed, sum.Interrupted, sum.About = time.Since(start), err != nil, r.about(targets)
-	for _, note := range sum.BaselineNotes() {
+	notes := sum.BaselineNotes()
+	if r.wholeCatalogue() {
+		notes = append(sum.Caveats(), notes...)
+	}
+	for _, note := range notes {
 		fmt.Fprintln(c.stderr, printable.Line(note))
 	}
 	if len(sum.Findings) == 0 && !r.JSON && !r.wholeCatalogue() && len(targets) == 1 && sum.Tally.Held > 0 {

@@ -58,6 +58,9 @@ func (c *command) judge(result *harness.Result, request int, t *trial, several b
 	if got.Status != 0 && !strings.HasPrefix(t.clean.output, strings.TrimRight(got.output, "\r\n")) {
 		result.Notes = append(result.Notes, whose+"its output had already gone wrong: "+wrong)
 	}
+	if t.clean.output == "" {
+		result.Notes = append(result.Notes, "the clean run prints nothing, so a wrong result would not show: have it print one")
+	}
 	if signal := shellCrashes[got.Status]; signal != "" && got.Signal == "" {
 		result.Notes = append(result.Notes, fmt.Sprintf("%sa shell exits with %d when its child dies of %s: if this is a script, exec the program, so that a crash is judged", whose, got.Status, signal))
 	}

@@ -51,6 +51,7 @@ type Summary struct {
 
 	symptoms map[symptom]*Finding
 	skips    map[string]int
+	caveats  []caveat
 	judged   []harness.Invariant
 	// overviews has a matrix for each target, and details one for each of a
 	// sweep's workloads.
@@ -93,6 +94,9 @@ func (s *Summary) Add(c explore.Case) {
 		}
 		s.skips[result.Reason]++
 		return
+	}
+	if result.Verdict == harness.Held {
+		s.addCaveats(c)
 	}
 	for _, invariant := range result.Judged {
 		if !slices.Contains(s.judged, invariant) {
@@ -146,7 +150,7 @@ func (s *Summary) notes() []string {
 	for _, reason := range s.Omitted {
 		notes = append(notes, "left out: "+reason)
 	}
-	return append(notes, s.BaselineNotes()...)
+	return slices.Concat(notes, s.Caveats(), s.BaselineNotes())
 }
 
 // describe names a case within its workload.
