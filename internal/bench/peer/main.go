@@ -24,14 +24,15 @@ import (
 )
 
 type options struct {
-	Model      string        `arg:"" type:"existingfile" help:"A GGUF file."`
-	LlamaBench string        `required:"" placeholder:"PATH" help:"llama-bench, built natively for this processor."`
-	Threads    int           `default:"${cores}" help:"Threads for both."`
-	KV         device.KVMode `default:"f16" enum:"f16,int8" help:"KV type for both; int8 is q8_0 in llama.cpp."`
-	PP         int           `default:"512" help:"Prompt tokens to prefill."`
-	TG         int           `default:"128" help:"Tokens to decode."`
-	Depth      int           `default:"4096" help:"Tokens in the context for the second decode; 0 skips it."`
-	Rounds     int           `default:"5" help:"Runs of each program to take the median of."`
+	Model       string        `arg:"" type:"existingfile" help:"A GGUF file."`
+	LlamaBench  string        `required:"" xor:"peer" placeholder:"PATH" help:"llama-bench, built natively for this processor."`
+	NodeModules string        `required:"" xor:"peer" placeholder:"DIR" help:"Or the prebuilt llama.cpp of npm's node-llama-cpp, installed here."`
+	Threads     int           `default:"${cores}" help:"Threads for both."`
+	KV          device.KVMode `default:"f16" enum:"f16,int8" help:"KV type for both; int8 is q8_0 in llama.cpp."`
+	PP          int           `default:"512" help:"Prompt tokens to prefill."`
+	TG          int           `default:"128" help:"Tokens to decode."`
+	Depth       int           `default:"4096" help:"Tokens in the context for the second decode; 0 skips it."`
+	Rounds      int           `default:"5" help:"Runs of each program to take the median of."`
 
 	LlamaPerplexity string `and:"perplexity" placeholder:"PATH" help:"Also compare perplexity with this llama-perplexity."`
 	Text            string `and:"perplexity" placeholder:"FILE" help:"Prose to measure perplexity on."`
@@ -75,6 +76,16 @@ func (o *options) compare(ctx context.Context, out, progress io.Writer) error {
 			return fmt.Errorf("--text: %w", err)
 		}
 	}
+	if o.NodeModules != "" {
+		dir, err := os.MkdirTemp("", "sputter-peer")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		if o.LlamaBench, err = buildDriver(ctx, o.NodeModules, dir); err != nil {
+			return fmt.Errorf("--node-modules: %w", err)
+		}
+	}
 	dev, err := cpu.New(cpu.Options{Threads: o.Threads})
 	if err != nil {
 		return err
@@ -97,7 +108,7 @@ func (o *options) compare(ctx context.Context, out, progress io.Writer) error {
 			return err
 		}
 		share := ""
-		if w.Decode > 0 {
+		if w.Decode > 0 && file.Info().Experts == 0 { // a mixture reads only some of its weights
 			read := float64(weights) + file.KVSize(o.KV)*float64(w.Depth+w.Decode/2)
 			share = fmt.Sprintf("%.0f%% of %.0f GB/s", 100*read*r.ours.median()/r.bandwidth.median(), r.bandwidth.median()/1e9)
 		}

@@ -115,6 +115,11 @@ func TestComparisonWithLlamaCpp(t *testing.T) {
 		t.Errorf("perplexity is not within 1%% of llama.cpp's:\n%s", &out)
 	}
 
+	prebuilt := options{Model: o.Model, NodeModules: os.Getenv("NODE_PATH"), Threads: 1, KV: device.KVF16, PP: 32, TG: 8, Rounds: 1}
+	if err := prebuilt.compare(t.Context(), io.Discard, io.Discard); err != nil {
+		t.Errorf("with the prebuilt llama.cpp in NODE_PATH: %v", err)
+	}
+
 	o.LlamaPerplexity, o.Depth, o.Chunks = writeFile(t, "#!/bin/sh\necho 0 1.5"), 0, 1
 	if err := o.compare(t.Context(), io.Discard, io.Discard); !strings.Contains(fmt.Sprint(err), "differ by over 1%") {
 		t.Errorf("a peer with another perplexity: %v", err)

@@ -24,6 +24,9 @@ type Mixture struct {
 	// unit and height are as in a [Multiplier].
 	unit, height int
 
+	// blocks is src quantised, if its rows are each gathered several times.
+	blocks []kernel.Block
+
 	ends   []int // where each matrix's choices end in sorted
 	sorted []int
 	bands  []band
@@ -64,12 +67,29 @@ func (m *Mixture) Multiply(src []float32, choices []int32, k int, stack device.S
 	m.stripRows = max(step, stripBytes/stack.Type.RowSize(stack.Cols)&-step)
 	m.strips = ceilDiv(m.outputs, m.stripRows)
 	m.parts = min(len(products)*m.strips, ceilDiv(2*tasksEach*len(m.workers), max(len(m.bands), 1)))
-	if len(choices)*stack.Cols*m.outputs*len(products) < shareAbove {
-		pool.RunAlone(m, len(m.bands)*m.parts)
-	} else {
-		m.Pool.Run(m, len(m.bands)*m.parts)
+	if rows := len(src) / stack.Cols; products[0].Packed != nil && m.share > 1 {
+		m.blocks = kernel.Grow(&m.blocks, len(src)/kernel.BlockLanes)
+		m.run((*quantisingOnce)(m), rows, 8*len(src))
 	}
+	m.run(m, len(m.bands)*m.parts, len(choices)*stack.Cols*m.outputs*len(products))
 	m.src, m.products = nil, nil
+}
+
+// run shares a job out if it is worth about that many multiplications.
+func (m *Mixture) run(job pool.Job, tasks, work int) {
+	if work < shareAbove {
+		pool.RunAlone(job, tasks)
+	} else {
+		m.Pool.Run(job, tasks)
+	}
+}
+
+// quantisingOnce is the job whose tasks each quantise a row of src.
+type quantisingOnce Mixture
+
+func (m *quantisingOnce) Run(_, row int) {
+	cols := m.stack.Cols
+	m.Set.QuantiseRow(m.blocks[row*cols/kernel.BlockLanes:], 1, m.src[row*cols:][:cols], m.format)
 }
 
 // sort makes the bands, leaving out the choices that are outside the stack.
@@ -123,7 +143,15 @@ func (m *Mixture) gather(w *gathered, b *band) {
 		}
 		tile := i / m.height * m.height
 		w.blocks = kernel.Grow(&w.blocks, len(b.choices)*blocks)
-		m.Set.QuantiseRow(w.blocks[tile*blocks+i-tile:], min(m.height, len(b.choices)-tile), row, m.format)
+		dst, stride := w.blocks[tile*blocks+i-tile:], min(m.height, len(b.choices)-tile)
+		if m.share == 1 {
+			m.Set.QuantiseRow(dst, stride, row, m.format)
+			continue
+		}
+		src := m.blocks[choice/m.share*blocks:][:blocks]
+		for j := range src {
+			dst[j*stride] = src[j]
+		}
 	}
 }
 
