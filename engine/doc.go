@@ -14,7 +14,8 @@
 //	internal/pass/plan.go      cuts them to the device's budget
 //	internal/pass/pass.go      commits, waits, and checks the status and receipt
 //	internal/pass/encode.go    cuts the forward pass into command buffers
-//	internal/model/forward.go  is the forward pass
+//	internal/model/forward.go  is the forward pass, made of steps.go
+//	internal/pass/experts.go   checks routers and slots, if experts are streamed
 //	internal/pass/funnel.go    reads the picks: sentinel, row verdict, then range
 //	accept.go                  turns the picks into tokens
 //
