@@ -70,7 +70,7 @@ func (d *Device) restoreWeights(doomed func(*armed) bool) {
 func (d *Device) copyPoisoned(b *buffer) error {
 	d.dropPoisoned(b)
 	spec := b.spec
-	spec.Data = nil
+	spec.Data, spec.Mapped = nil, false
 	for _, s := range d.spoiled {
 		if s.weights != b {
 			continue

@@ -19,11 +19,12 @@ import (
 type scenarioFlags struct {
 	modelFlags
 	promptFlags
-	MaxTokens   count    `short:"n" placeholder:"N" help:"Tokens to generate (default: 32)."`
-	IgnoreEOS   *bool    `negatable:"" help:"Emit end-of-sequence like any token (default: on)."`
-	Temperature *float64 `placeholder:"T" help:"0, the default, is greedy."`
-	Seed        *uint64  `placeholder:"N" help:"The seed of sampling, and of faults with p."`
-	Stream      bool     `help:"Ask a server for streamed replies."`
+	MaxTokens   count            `short:"n" placeholder:"N" help:"Tokens to generate (default: 32)."`
+	IgnoreEOS   *bool            `negatable:"" help:"Emit end-of-sequence like any token (default: on)."`
+	Temperature *float64         `placeholder:"T" help:"0, the default, is greedy."`
+	Seed        *uint64          `placeholder:"N" help:"The seed of sampling, and of faults with p."`
+	Stream      bool             `help:"Ask a server for streamed replies."`
+	Memo        faultinject.Size `default:"1GiB" placeholder:"SIZE" help:"The most memory for arithmetic that runs share; 0 computes all of it every time (default: 1GiB)."`
 	engineFlags
 	deviceFlags
 }
@@ -31,7 +32,7 @@ type scenarioFlags struct {
 // newRunner returns a runner that opens devices as the other commands do.
 func (f *scenarioFlags) newRunner(c *console) *harness.Runner {
 	runner := &harness.Runner{
-		Progress: c.stderr,
+		Progress: c.stderr, Memo: int64(f.Memo),
 		OpenDevice: func(s harness.Settings) (device.Device, error) {
 			return deviceFlags{Device: deviceName(s.Device), Threads: count(s.Threads), Memory: size(s.Memory)}.openDevice(c)
 		},

@@ -153,6 +153,10 @@ func (s *search) shrinkFindings() (unsaved error) {
 			}
 			if f.Invariant != "" {
 				f.Shrunk = e.Shrink(ctx, f.Example, f.Invariant)
+				if err := s.confirm(e, f.Shrunk); err != nil {
+					unsaved = cmp.Or(unsaved, err)
+					continue
+				}
 			}
 			if err := s.save(f); err != nil && unsaved == nil {
 				unsaved = fmt.Errorf("a finding is printed, and not saved: %w", err)
@@ -160,6 +164,24 @@ func (s *search) shrinkFindings() (unsaved error) {
 		}
 	}
 	return unsaved
+}
+
+// confirm runs a case again with no memo, unless it ran on no device of ours or the
+// user has interrupted.
+func (s *search) confirm(e *explore.Explorer, c explore.Case) error {
+	if e.Runner.Memo == 0 || !slices.Contains(c.Result.Judged, harness.Readback) {
+		return nil
+	}
+	plain := harness.Runner{OpenDevice: e.Runner.OpenDevice}
+	defer plain.Close()
+	again, err := plain.Run(s.console.ctx, e.Target, c.Scenario)
+	switch {
+	case s.console.ctx.Err() != nil:
+		return nil
+	case err == nil && !slices.Equal(again.Violations, c.Result.Violations):
+		return fmt.Errorf("case %d gives another result with --memo 0, so it is not saved: this is a bug in sputter", c.Number)
+	}
+	return err
 }
 
 // save gives a fault that never fired a reproducer, and no file.

@@ -22,6 +22,11 @@ type buffer struct {
 	matrix device.Shape
 	// packed says that block is packed, and constant that no op may write to it.
 	packed, constant bool
+
+	// The rest is for a [Memo]. digest is 0 until it is needed, and after a write.
+	mapped bool
+	digest uint64
+	number int
 }
 
 func (p *processor) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
@@ -56,7 +61,12 @@ func (b *buffer) back(spec device.BufferSpec) error {
 	b.packed = packedSize > 0
 	switch {
 	case (spec.Role == device.RoleWeights || spec.Role == device.RoleExpert) && spec.Data != nil:
-		b.data, b.constant = spec.Data, true
+		b.data, b.constant, b.mapped = spec.Data, true, spec.Mapped
+		if b.packed && b.mapped && p.memo != nil {
+			var err error
+			b.block.Bytes, err = p.memo.pack(p, &spec, packedSize)
+			return err
+		}
 		if b.packed {
 			if err := p.arena.Allocate(&b.block, packedSize, p.allocated.Load()); err != nil {
 				return err

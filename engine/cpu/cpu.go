@@ -46,6 +46,7 @@ type processor struct {
 	closed    atomic.Bool
 	stopped   sync.WaitGroup
 
+	memo  *Memo // nil unless one is attached
 	arena arena.Arena
 	// mapped is read-locked while a new buffer is written, so that Close waits.
 	mapped sync.RWMutex
@@ -104,8 +105,18 @@ func (p *processor) Close() error {
 func (p *processor) serve() {
 	e := newExecutor(p.set, p.threads, &p.closed)
 	defer e.pool.Close()
+	r, roomFor := &recaller{executor: e}, int64(0)
 	for cb := p.next(); cb != nil; cb = p.next() {
-		err := e.run(cb.steps)
+		var err error
+		if p.memo == nil {
+			err = e.run(cb.steps)
+		} else {
+			if allocated := p.allocated.Load(); allocated > roomFor {
+				roomFor = allocated + allocated/4
+				p.memo.makeRoom(roomFor)
+			}
+			err = r.run(p.memo, cb.steps)
+		}
 		p.mu.Lock()
 		cb.end(err)
 		busy := len(p.queue) > 0

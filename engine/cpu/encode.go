@@ -11,6 +11,7 @@ import (
 type program struct {
 	steps []step
 	pages [][]byte       // the steps' page lists, end to end
+	bound []*buffer      // the buffers of those pages
 	held  []*arena.Block // retained until reset
 }
 
@@ -23,11 +24,13 @@ type step struct {
 	word                int32
 	value               float32
 	eps                 float32
+	index, layer        int
 	pos, count          int
 	lanes               device.Range
 
 	dst, src, arg, addend operand
 	cache                 kv.Cache
+	pages                 []*buffer // those of cache
 	// packed is the matrix as the kernels read it, if that differs.
 	packed []byte
 	// loaded is what a LoadExpert copies.
@@ -38,7 +41,10 @@ type step struct {
 type operand struct {
 	data []byte
 	device.Shape
+	extent
 }
+
+func (s *step) operands() [4]*operand { return [...]*operand{&s.dst, &s.src, &s.arg, &s.addend} }
 
 func (o *operand) floats() []float32 { return kernel.As[float32](o.data) }
 
@@ -54,13 +60,16 @@ func (p *program) encode(owner *processor, op *device.Op) {
 	s := &p.steps[len(p.steps)-1]
 	s.kind, s.halves, s.word, s.value, s.eps = op.Kind, op.Halves, op.Word, op.Value, op.Eps
 	s.pos, s.count, s.lanes, s.renormalise, s.loaded = op.Pos, op.Count, op.Lanes, op.Renormalise, op.Data
+	s.index, s.layer = len(p.steps)-1, op.Layer
+	first := len(p.bound)
 	s.faults = !op.InBounds() || !p.bind(owner, s, op)
+	s.pages = p.bound[first:]
 }
 
 // bind resolves an op's buffers. It fails if one is released or another
 // device's, or if the op would write to weights.
 func (p *program) bind(owner *processor, s *step, op *device.Op) bool {
-	operands := [...]*operand{&s.dst, &s.src, &s.arg, &s.addend}
+	operands := s.operands()
 	for i, view := range op.Views() {
 		if view.Rows <= 0 {
 			continue
@@ -69,7 +78,8 @@ func (p *program) bind(owner *processor, s *step, op *device.Op) bool {
 		if b == nil || b.constant && (view == &op.Dst || op.Kind == device.LoadExpert) {
 			return false
 		}
-		operands[i].data, operands[i].Shape = b.data[view.Offset:][:view.Size()], view.Shape
+		x := extent{b, view.Offset, view.Offset + view.Size()}
+		*operands[i] = operand{x.bytes(), view.Shape, x}
 		if b.packed && view.Shape == b.matrix {
 			s.packed = b.block.Bytes
 		}
@@ -95,7 +105,7 @@ func (p *program) bindPages(owner *processor, pages []device.Buffer) [][]byte {
 		if b == nil || b.constant {
 			return nil
 		}
-		p.pages = append(p.pages, b.data)
+		p.pages, p.bound = append(p.pages, b.data), append(p.bound, b)
 	}
 	return p.pages[from:]
 }
@@ -121,5 +131,6 @@ func (p *program) reset() {
 	clear(p.held)
 	clear(p.steps)
 	clear(p.pages)
-	p.steps, p.pages, p.held = p.steps[:0], p.pages[:0], p.held[:0]
+	clear(p.bound)
+	p.steps, p.pages, p.bound, p.held = p.steps[:0], p.pages[:0], p.bound[:0], p.held[:0]
 }

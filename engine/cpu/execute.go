@@ -46,15 +46,7 @@ func newExecutor(set *kernel.Set, threads int, closed *atomic.Bool) *executor {
 
 // run does the steps in order, up to the first that fails.
 func (e *executor) run(steps []step) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			code := device.CodeInternal
-			if _, ok := cause.(interface{ Addr() uintptr }); ok {
-				code = device.CodePageFault
-			}
-			err = failure(code, fmt.Sprintf("%v kernel: %v", e.step.kind, cause))
-		}
-	}()
+	defer e.recoverFault(&err)
 	for i := 0; !e.closed.Load(); i++ {
 		if i == len(steps) {
 			return nil
@@ -62,7 +54,7 @@ func (e *executor) run(steps []step) (err error) {
 		s := &steps[i]
 		e.step = s
 		if s.faults || s.kind == device.Embed && !idsInRange(s) {
-			return failure(device.CodePageFault, fmt.Sprintf("dispatch %d (%v) reaches outside its buffers", i, s.kind))
+			return failure(device.CodePageFault, fmt.Sprintf("dispatch %d (%v) reaches outside its buffers", s.index, s.kind))
 		}
 		if s.kind == device.MatMul || s.kind == device.Experts {
 			i += e.matMuls(steps[i:]) - 1
@@ -71,6 +63,16 @@ func (e *executor) run(steps []step) (err error) {
 		}
 	}
 	return removed()
+}
+
+func (e *executor) recoverFault(err *error) {
+	if cause := recover(); cause != nil {
+		code := device.CodeInternal
+		if _, ok := cause.(interface{ Addr() uintptr }); ok {
+			code = device.CodePageFault
+		}
+		*err = failure(code, fmt.Sprintf("%v kernel: %v", e.step.kind, cause))
+	}
 }
 
 func idsInRange(s *step) bool {

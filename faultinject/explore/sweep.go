@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"runtime"
 	"slices"
 
 	"github.com/sputter/sputter/engine/device"
@@ -72,6 +73,9 @@ func (e *Explorer) Plan(ctx context.Context, depth Depth, workloads ...*harness.
 		if isProgram {
 			return e.planProgram(ctx, p, all[i], depth)
 		}
+		if err := e.warm(ctx, all[i], e.workers()/len(all)); err != nil {
+			return nil, fmt.Errorf("%s: %w", all[i].Name, err)
+		}
 		part, err := e.planOne(ctx, all[i], models[all[i].Engine.Model], depth, i)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", all[i].Name, err)
@@ -115,6 +119,18 @@ func (s *Sweep) Run(ctx context.Context) iter.Seq2[Case, error] {
 		c.Number, c.Site = number, site
 		return c, err
 	})
+}
+
+// warm makes a clean run on threads that would be idle, for the memo to keep. The
+// bits are the same on any number.
+func (e *Explorer) warm(ctx context.Context, s *harness.Scenario, threads int) error {
+	if e.Runner.Memo == 0 || threads < 2 || s.Engine.Threads > 1 {
+		return nil
+	}
+	wide := *s
+	wide.Engine.Threads = min(threads, runtime.GOMAXPROCS(0))
+	_, err := e.record(ctx, &wide)
+	return err
 }
 
 // planOne plans one configuration, which is the turn-th of the sweep.

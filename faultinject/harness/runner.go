@@ -35,9 +35,14 @@ type Runner struct {
 	// Patience is how long, in real time, an instance may commit no work and
 	// deliver no token before it is given up as hung. The default is 5 minutes.
 	Patience time.Duration
+	// Memo, unless 0, is how many bytes of results CPU devices share through a
+	// [cpu.Memo]. It changes no result. A target must then keep any file that it
+	// maps for itself mapped until the runner is closed.
+	Memo int64
 
 	mu     sync.Mutex
 	models map[string]*engine.File
+	memo   *cpu.Memo
 }
 
 // Run runs a scenario and judges it. An error means that it could not be run:
@@ -170,7 +175,10 @@ func (r *Runner) Close() error {
 	for _, file := range r.models {
 		errs = append(errs, file.Close())
 	}
-	r.models = nil
+	if r.memo != nil {
+		errs = append(errs, r.memo.Close())
+	}
+	r.models, r.memo = nil, nil
 	return errors.Join(errs...)
 }
 
@@ -192,6 +200,22 @@ func (r *Runner) model(ctx context.Context, name string) (*engine.File, error) {
 }
 
 func (r *Runner) openDevice(s Settings) (device.Device, error) {
+	dev, err := r.newDevice(s)
+	if err != nil || r.Memo == 0 {
+		return dev, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.memo == nil {
+		if r.memo, err = cpu.NewMemo(r.Memo); err != nil {
+			return nil, errors.Join(err, dev.Close())
+		}
+	}
+	r.memo.Attach(dev)
+	return dev, nil
+}
+
+func (r *Runner) newDevice(s Settings) (device.Device, error) {
 	if r.OpenDevice != nil {
 		return r.OpenDevice(s)
 	}

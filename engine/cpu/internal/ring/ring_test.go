@@ -1,0 +1,38 @@
+package ring
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"testing"
+)
+
+func TestAnEntryIsWholeOrGone(t *testing.T) {
+	r, err := New(1 << 16)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	entry := func(key uint64) []byte { return bytes.Repeat([]byte{byte(key)}, 1+int(key*37%900)) }
+	dice, hits := rand.New(rand.NewPCG(1, 2)), 0
+	for i := range 20000 {
+		r.Grow(4096 + 4*i)
+		// Key 0 is asked for all the time, and so must stay.
+		for _, key := range []uint64{0, dice.Uint64N(250)} {
+			want := entry(key)
+			got := make([]byte, len(want))
+			switch found := r.Get(key, [][]byte{got[:1], got[1:]}); {
+			case found && !bytes.Equal(got, want):
+				t.Fatalf("step %d: entry %d is %v", i, key, got)
+			case found:
+				hits++
+			case key == 0 && i > 2000:
+				t.Fatalf("step %d: the entry in use was dropped", i)
+			default:
+				r.Put(key, [][]byte{want})
+			}
+		}
+	}
+	if hits < 25000 || hits > 35000 {
+		t.Errorf("%d hits of 40000, from a ring that holds about half of the keys", hits)
+	}
+}
