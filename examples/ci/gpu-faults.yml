@@ -1,8 +1,8 @@
 # Copy this to .github/workflows in your own repository, and change the two lines
 # that build and run your program. It fails on any violation that is not in
-# sputter-baseline.json. Make that file once, and commit it:
+# known.json. Make that file once, and commit it:
 #
-#   sputter sweep --write-baseline sputter-baseline.json -- ./engine -p Hello
+#   sputter sweep --write-baseline known.json -- ./engine -p Hello
 name: GPU faults
 
 on:
@@ -36,7 +36,7 @@ jobs:
         run: make engine
       - name: Sweep
         run: >
-          sputter sweep --baseline sputter-baseline.json
+          sputter sweep --baseline known.json
           --report bugs.md --html sweep.html --junit sweep.xml
           -- ./engine -p Hello
       - name: Show the findings
