@@ -55,7 +55,7 @@ func (e *explainCommand) Run(c *console) error {
 			return fmt.Errorf("%.100q is no file, no word of the glossary (docs/glossary.md) and no message that sputter knows", e.Subject)
 		}
 	}
-	log, err := os.Open(e.Subject)
+	log, err := interruptible(c, func() (*os.File, error) { return os.Open(e.Subject) })
 	if err != nil {
 		return err
 	}
@@ -95,24 +95,12 @@ func (e *explainCommand) printEntries(c *console, entries []glossary.Entry) erro
 	return nil
 }
 
-// explainLog reads apart from its caller, so that an interrupt ends a wait for input.
 func (e *explainCommand) explainLog(c *console, log io.Reader) error {
-	var found []diagnose.Finding
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		found, err = diagnose.Read(log)
-		done <- err
-	}()
-	select {
-	case <-c.ctx.Done():
-		return c.ctx.Err()
-	case err := <-done:
-		if err != nil {
-			return err
-		}
-		return e.printFindings(c, found)
+	found, err := interruptible(c, func() ([]diagnose.Finding, error) { return diagnose.Read(log) })
+	if err != nil {
+		return err
 	}
+	return e.printFindings(c, found)
 }
 
 // An explanation gives the faults, scenarios and command of the first finding.

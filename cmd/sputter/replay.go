@@ -246,7 +246,7 @@ func (r *replayCommand) print(c *console, runner *harness.Runner, table *report.
 		table.Line(s, first)
 	default:
 		var control harness.Control
-		if first.Verdict != harness.Skipped && first.Target != harness.Unguarded().Name() && r.programTarget() == "" {
+		if first.Verdict != harness.Skipped && first.Target != harness.Unguarded().Name() && r.programTarget() == "" && !slices.ContainsFunc(first.Clean, farTooLong) {
 			var err error
 			if control, err = runner.Symptom(c.ctx, s); err != nil {
 				return fmt.Errorf("%s: %w", s.Name, err)
@@ -261,3 +261,7 @@ func (r *replayCommand) print(c *console, runner *harness.Runner, table *report.
 	}
 	return nil
 }
+
+// farTooLong is a prompt that the target refuses at once, and that the control
+// would spend minutes on.
+func farTooLong(r harness.Reply) bool { return r.Context > r.Window+4096 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sputter/sputter/analyzers/scan"
+	"github.com/sputter/sputter/internal/outfile"
 )
 
 type scanCommand struct {
@@ -31,11 +32,16 @@ Silence one finding with "// cb-unchecked: REASON" on its line or the one above.
 }
 
 func (s *scanCommand) Run(c *console) error {
+	if s.WriteBaseline != "" {
+		if err := outfile.Check(s.WriteBaseline); err != nil {
+			return err
+		}
+	}
 	report, err := scan.Paths(c.ctx, s.Paths, scan.Options{Exclude: s.Exclude})
 	if err != nil {
 		return err
 	}
-	if err := s.useBaseline(report); err != nil {
+	if _, err := interruptible(c, func() (any, error) { return nil, s.useBaseline(report) }); err != nil {
 		return err
 	}
 	if err := s.print(c, report); err != nil {

@@ -114,7 +114,9 @@ func (s *Session) append(ctx context.Context, phase device.Phase, ids []int32, v
 	p := s.newPass(phase, ids)
 	if p.vectors = vectors; phase == device.PhasePrefill {
 		for in := (prompt{ids: ids, vectors: vectors, cached: start == 0}); len(in.ids) > 0 && err == nil; {
-			p, err = s.prefill(&in)
+			if p, err = s.prefill(&in); err == nil && len(in.ids) > 0 {
+				err = ctx.Err()
+			}
 		}
 	} else {
 		err = p.run()

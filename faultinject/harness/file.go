@@ -19,7 +19,7 @@ import (
 	"github.com/sputter/sputter/faultinject/internal/spell"
 )
 
-// maxFileSize leaves room for a prompt that fills the largest window.
+// maxFileSize leaves room for the most prompts that a scenario may have.
 const maxFileSize = 8 << 20
 
 // ReadFile reads and validates a scenario file.
@@ -61,8 +61,10 @@ func (s *Scenario) decode(data []byte) error {
 	if len(data) > maxFileSize {
 		return fmt.Errorf("the file is larger than the limit of %d MiB", maxFileSize>>20)
 	}
-	if tooDeep(data) {
-		return fmt.Errorf("keys or values are nested deeper than the limit of %d", maxDepth)
+	// The library would keep a line's CR in a prompt of several lines.
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	if err := checkShape(data); err != nil {
+		return err
 	}
 	wellFormed, err := s.decodeKeys(data)
 	if err == nil {
@@ -145,31 +147,66 @@ func misshapen(meta *toml.MetaData) (toml.Key, error) {
 	return nil, nil
 }
 
-// maxDepth is far more than any scenario needs. The TOML library has no limit of
-// its own, and a few kilobytes of brackets or dots would use up all memory.
-const maxDepth = 16
+// These are far more than any scenario needs. The TOML library has no limits of its
+// own: a few kilobytes of brackets or dots would use up all memory, and each value
+// costs it hundreds of bytes.
+const (
+	maxDepth  = 16
+	maxValues = 32 * maxRequests
+)
 
-// opaque matches a string, closed or not, or a comment.
-var opaque = regexp.MustCompile(`(?s)"""(?:\\.?|[^\\])*?(?:"{3,5}|$)|'''.*?(?:'{3,5}|$)|"(?:\\.|[^"\\\n])*"?|'[^'\n]*'?|#[^\n]*`)
-
-func tooDeep(data []byte) bool {
-	brackets, dots := 0, 0
-	for _, c := range opaque.ReplaceAll(data, nil) {
-		switch c {
+func checkShape(data []byte) error {
+	brackets, dots, values := 0, 0, 0
+	for i := 0; i < len(data); i++ {
+		switch data[i] {
+		case '"', '\'', '#':
+			i += opaqueLength(data[i:]) - 1
 		case '[', '{':
 			brackets++
+			values++
 		case ']', '}':
 			brackets--
 		case '.':
 			dots++
-		case '=', ',', '\n':
+			values++
+		case '=', ',':
+			dots = 0
+			values++
+		case '\n':
 			dots = 0
 		}
-		if max(brackets, dots) > maxDepth {
-			return true
+		switch {
+		case max(brackets, dots) > maxDepth:
+			return fmt.Errorf("keys or values are nested deeper than the limit of %d", maxDepth)
+		case values > maxValues:
+			return fmt.Errorf("there are more keys and values than the limit of %d", maxValues)
 		}
 	}
-	return false
+	return nil
+}
+
+// opaqueLength measures the string, closed or not, or the comment that text starts with.
+func opaqueLength(text []byte) int {
+	quote, triple := text[0], bytes.Repeat(text[:1], 3)
+	multiline := quote != '#' && bytes.HasPrefix(text, triple)
+	i := 1
+	if multiline {
+		i = 3
+	}
+	for ; i < len(text); i++ {
+		switch {
+		case text[i] == '\\' && quote == '"':
+			i++
+		case multiline && bytes.HasPrefix(text[i:], triple):
+			// Up to two more quotes are the string's own.
+			return len(text) - len(bytes.TrimLeft(text[i:], string(quote)))
+		case !multiline && text[i] == '\n':
+			return i
+		case !multiline && text[i] == quote && quote != '#':
+			return i + 1
+		}
+	}
+	return len(text)
 }
 
 // refuser fails to decode. That is how the library is made to tell a key's line.

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/internal/mangle"
 )
 
 const everyKey = `version = 1
@@ -79,6 +80,24 @@ func TestAFileAsWindowsSavesItIsTheSame(t *testing.T) {
 	}
 }
 
+func TestAPromptOfSeveralLinesIsTheSameWithCRLF(t *testing.T) {
+	for _, quote := range []string{`"""`, `'''`} {
+		s := mustParse(t, "[[request]]\r\nprompt = "+quote+"\r\none\r\n\r\ntwo"+quote+"\r\n[[request]]\r\nprompt = \"a\\r\\nb\"\r\n")
+		if got := s.Requests[0].Prompt + s.Requests[1].Prompt; got != "one\n\ntwoa\r\nb" {
+			t.Errorf("got %q", got)
+		}
+	}
+}
+
+func TestTheLargestScenarioCanBeWrittenAndReadAgain(t *testing.T) {
+	request := "[[request]]\nprompt_tokens = 1024\nsession = 'a'\njoin_at = 1\ncancel_after = 1\nexpect = {finish = 'error', error = 'none', tokens = 1}\n"
+	text, err := mustParse(t, strings.Repeat(request, 4096)).TOML()
+	if err != nil {
+		t.Fatal(err)
+	}
+	mustParse(t, string(text))
+}
+
 var badFiles = map[string]string{
 	"":                                   "there is no request",
 	"titel = 'x'\n" + keeperRequest:      `line 1: unknown key "titel": did you mean "title"?`,
@@ -123,7 +142,10 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 }
 
 func TestOnlyRealNestingCountsTowardsTheLimit(t *testing.T) {
-	for _, text := range []string{"a = " + strings.Repeat("[", 9999), strings.Repeat(`"a".`, 9999) + "b = 1"} {
+	for _, text := range []string{
+		"a = " + strings.Repeat("[", 9999), strings.Repeat(`"a".`, 9999) + "b = 1",
+		`a = ["", '\', "\"", """a"""", '''a''''', ` + strings.Repeat("[", 99), "# '\na = " + strings.Repeat("{b=", 99),
+	} {
 		if _, err := harness.Parse("deep.toml", []byte(text)); err == nil || !strings.Contains(err.Error(), "nested deeper") {
 			t.Errorf("%.20s gives %v", text, err)
 		}
@@ -135,12 +157,12 @@ func TestOnlyRealNestingCountsTowardsTheLimit(t *testing.T) {
 }
 
 func FuzzScenarioFile(f *testing.F) {
-	f.Add(everyKey)
+	mangle.Seed(f, 300, everyKey)
 	for text := range badFiles {
-		f.Add(text)
+		f.Add([]byte(text))
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		s, err := harness.Parse("fuzz.toml", []byte(text))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		s, err := harness.Parse("fuzz.toml", text)
 		if err != nil {
 			return
 		}

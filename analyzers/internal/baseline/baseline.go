@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -18,7 +19,11 @@ import (
 	"github.com/sputter/sputter/internal/outfile"
 )
 
-const version = 1
+const (
+	version = 1
+	// maxFileSize holds some 100,000 entries.
+	maxFileSize = 16 << 20
+)
 
 // A Key says where a finding is.
 type Key struct {
@@ -35,6 +40,8 @@ type entry struct {
 type document struct {
 	Version int     `json:"version"`
 	Entries []entry `json:"entries"`
+	// Violations marks the other kind of baseline, which must not be overwritten.
+	Violations any `json:"violations,omitempty"`
 }
 
 // A Baseline counts the accepted findings at each key. Nil accepts none.
@@ -52,9 +59,17 @@ func (b Baseline) Take(key Key) bool {
 
 // Read loads the baseline at path.
 func Read(path string) (Baseline, error) {
-	data, err := os.ReadFile(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("baseline: %w", err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("baseline: %w", err)
+	}
+	if len(data) > maxFileSize {
+		return nil, fmt.Errorf("baseline %s is larger than the limit of %d MiB", path, maxFileSize>>20)
 	}
 	var doc document
 	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &doc); err != nil {
@@ -62,6 +77,9 @@ func Read(path string) (Baseline, error) {
 	}
 	if doc.Version != version {
 		return nil, fmt.Errorf("baseline %s has format version %d; this build reads version %d", path, doc.Version, version)
+	}
+	if doc.Violations != nil {
+		return nil, fmt.Errorf("baseline %s is that of replay, sweep or fuzz: the gate needs a file of its own", path)
 	}
 	accepted := Baseline{}
 	for i, e := range doc.Entries {

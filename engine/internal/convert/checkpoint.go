@@ -78,10 +78,16 @@ func isMissing(err error) bool {
 	return ok
 }
 
+// maxTextSize is several times the largest tokenizer.json.
+const maxTextSize = 128 << 20
+
 func (files Checkpoint) read(name string) ([]byte, error) {
 	path, err := files.path(name)
 	if err != nil {
 		return nil, err
+	}
+	if info, err := os.Stat(path); err == nil && info.Size() > maxTextSize {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, maxTextSize>>20)
 	}
 	data, err := os.ReadFile(path)
 	return bytes.TrimPrefix(data, []byte("\uFEFF")), err

@@ -2,11 +2,14 @@ package interpose
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/sputter/sputter/faultinject"
+	"github.com/sputter/sputter/internal/mangle"
 )
 
 const oom = "< fail oom 8 Insufficient Memory (00000008:kIOGPUCommandBufferCallbackErrorOutOfMemory)"
@@ -70,4 +73,29 @@ func TestABrokenDialogueStopsTheJudging(t *testing.T) {
 			t.Errorf("%s: the error is %v, want one with %q", events, j.Err(), phrase)
 		}
 	}
+}
+
+// FuzzEvents holds that whatever a program says, it gets only well-formed orders,
+// the last of which lets it go on, and that no firing is counted below zero.
+func FuzzEvents(f *testing.F) {
+	const events = "alloc 8\nsubmit a\tmul\nholding 0\ncopy\nmore 1 mul_b\nmissed 1 why\nmissed 1 again\nalloc 99\nsubmit\nmissed 2 x\nabout a\nuncovered b\n"
+	mangle.Seed(f, 500, "hello 1 x fail alloc skip poison stall\n"+events, "hello 1 x fail overcommit\n"+events+"broken c\n")
+	var faults []faultinject.Fault
+	for _, spec := range []string{"fail nth=2", "skip kernel=mul*", "poison times=forever", "stall for=1s", "alloc nth=2", "memory limit=10"} {
+		faults = append(faults, faultinject.MustParse(spec))
+	}
+	answers := regexp.MustCompile(`^((?:(refuse|skip|poison|watch|stall \d+|fail oom 8 .*)\n)*go [1-9]\d*\n)*$`)
+	f.Fuzz(func(t *testing.T, said []byte) {
+		j := NewInjector(0, faults...)
+		var orders strings.Builder
+		j.Serve(&Link{bufio.NewScanner(bytes.NewReader(said)), bufio.NewWriter(&orders)})
+		if !answers.MatchString(orders.String()) {
+			t.Errorf("%q got the orders %q", said, orders.String())
+		}
+		for _, firing := range j.Fired() {
+			if firing.Count < 0 {
+				t.Errorf("after %q, %v fired %d times", said, firing.Fault, firing.Count)
+			}
+		}
+	})
 }

@@ -94,7 +94,7 @@ const sample = `{"version": 1, "violations": [
 func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 	for cause, text := range map[string]string{
 		"it is empty":             "\n",
-		"not a JSON object":       sample + "<<<<<<< HEAD",
+		"line 2 is not JSON":      sample + "<<<<<<< HEAD",
 		"version 2":               `{"version": 2, "later": 1}`,
 		`unknown field "entries"`: `{"version": 1, "entries": []}`,
 		`unknown field "sight"`:   strings.Replace(sample, "site", "sight", 1),

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/faultinject"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
@@ -22,7 +23,8 @@ type Entry struct {
 	// Faults has no selectors, and none of the keys whose values a sweep takes in turn.
 	Faults   []string `json:"faults"`
 	Scenario string   `json:"scenario,omitempty"`
-	// Site is the kind of work in which a fault first fired, with no number.
+	// Site is the decode path or, in a program, the kind of work in which a fault
+	// first fired.
 	Site string `json:"site,omitempty"`
 }
 
@@ -60,7 +62,8 @@ func describe(c explore.Case) Entry {
 	// Only another program's events have names.
 	onProgram := first.Name != ""
 	if e.Site = Unnumbered(first.Name); !onProgram {
-		e.Site = strings.TrimSpace(string(first.Label.Path) + " " + string(cmp.Or(first.Label.Phase, c.Site.Phase)))
+		// A phase has too few sites to meet every variant of a fault in each sweep.
+		e.Site = "path " + string(cmp.Or(c.Scenario.Engine.Path, device.PathStep))
 	}
 	for _, firing := range c.Result.Fired {
 		if firing.Count > 0 {

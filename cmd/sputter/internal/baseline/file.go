@@ -54,8 +54,12 @@ func parse(r io.Reader) ([]Entry, error) {
 	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	var head struct{ Version int }
-	if err := json.Unmarshal(data, &head); err != nil {
-		return nil, fmt.Errorf("it is not a JSON object in UTF-8: %w", err)
+	err = json.Unmarshal(data, &head)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, fmt.Errorf("line %d is not JSON in UTF-8: %w", 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
+	}
+	if err != nil {
+		return nil, errors.New("it is not an object with a whole number for its version")
 	}
 	if head.Version != version {
 		return nil, fmt.Errorf("it has format version %d, and this build reads version %d", head.Version, version)

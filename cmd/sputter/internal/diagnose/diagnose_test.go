@@ -14,6 +14,8 @@ import (
 	"unicode"
 
 	"golang.org/x/tools/txtar"
+
+	"github.com/sputter/sputter/internal/mangle"
 )
 
 const oom = "error: Insufficient Memory (00000008:kIOGPUCommandBufferCallbackErrorOutOfMemory)"
@@ -151,11 +153,13 @@ func TestFailedReadIsAnError(t *testing.T) {
 }
 
 func FuzzEvidenceIsPrintable(f *testing.F) {
-	f.Add("\x1b]0;title\a\x1b[2J\u202e\x9b" + oom + "\xff\r\x00")
-	f.Add("invalid token[-")
-	f.Add("token id -1 out of range\\u")
-	f.Fuzz(func(t *testing.T, log string) {
-		for _, found := range read(t, log) {
+	samples := []string{"\x1b]0;title\a\x1b[2J\u202e\x9b" + oom + "\xff\r\x00", "invalid token[-", "token id -1 out of range\\u"}
+	for _, excerpt := range excerpts(f) {
+		samples = append(samples, string(excerpt.Data))
+	}
+	mangle.Seed(f, 500, samples...)
+	f.Fuzz(func(t *testing.T, log []byte) {
+		for _, found := range read(t, string(log)) {
 			if strings.ContainsFunc(found.Evidence, func(r rune) bool { return !unicode.IsPrint(r) }) {
 				t.Errorf("the evidence is %q", found.Evidence)
 			}
