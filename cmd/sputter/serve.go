@@ -106,7 +106,16 @@ func (s *serveCommand) serveUpstream(c *console, address *net.TCPAddr) error {
 	if leadsTo(*s.Upstream, address) {
 		return fmt.Errorf("the upstream is this server's own address, %s: give --listen another", address)
 	}
-	return s.serve(c, address, proxy, func(context.Context) {})
+	// When the drain is over, a request ends in an error that says so.
+	serving, stop := context.WithCancel(context.Background())
+	defer stop()
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(serving, cancel)()
+		proxy.ServeHTTP(w, r.WithContext(ctx))
+	})
+	return s.serve(c, address, handler, func(ctx context.Context) { context.AfterFunc(ctx, stop) })
 }
 
 // leadsTo catches a proxy that would call itself, as llama-server's default port is

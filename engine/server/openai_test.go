@@ -224,7 +224,12 @@ var _ = DescribeTableSubtree("The official Go client", func(streamed bool) {
 				for fault, code := range map[string]string{"fail": "gpu_out_of_memory", "poison": "nonfinite_logits"} {
 					f.plan(fault + " phase=decode nth=5")
 					_, err := say(ctx, script, params)
-					Expect(fmt.Sprint(err)).To(ContainSubstring(code))
+					if status, ok := errors.AsType[*openai.Error](err); ok {
+						Expect(status.Code).To(Equal(code))
+					} else {
+						event, _ := errors.AsType[*ssestream.StreamError](err)
+						Expect(event).To(HaveField("Event.Data", ContainSubstring(code)))
+					}
 				}
 			}
 		})

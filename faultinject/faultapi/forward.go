@@ -96,6 +96,7 @@ type exchange struct {
 	client *http.ResponseController
 	// silence runs while the upstream is waited for, and not while the client is.
 	silence *time.Timer
+	logged  bool
 }
 
 var errSilent = errors.New("the upstream is silent")
@@ -114,7 +115,10 @@ func (x *exchange) explain(err error) (status int, code, message string) {
 		code, message = "upstream_unreachable", fmt.Sprintf("cannot be reached: %v", err)
 	}
 	message = fmt.Sprintf("the upstream %s %s", x.target.Host, message)
-	x.options.Logger.Warn("request failed", "code", code, "error", message)
+	if !x.logged {
+		x.logged = true
+		x.options.Logger.Warn("request failed", "code", code, "error", message)
+	}
 	return status, code, message
 }
 
@@ -164,9 +168,13 @@ type watched struct {
 
 func (w watched) Read(p []byte) (int, error) {
 	w.silence.Reset(w.options.Timeout)
-	defer w.awaitClient()
-	defer w.silence.Stop()
-	return w.from.Read(p)
+	n, err := w.from.Read(p)
+	w.silence.Stop()
+	w.awaitClient()
+	if err != nil && !errors.Is(err, io.EOF) {
+		w.explain(err) // the log may be the only place left to say it
+	}
+	return n, err
 }
 
 // A relay gives each event as soon as it is whole.
