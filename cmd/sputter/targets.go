@@ -21,7 +21,7 @@ var targets = map[string]func(*targetFlags, *console) (harness.Target, error){
 	"command":   (*targetFlags).openProgram,
 	"openai":    (*targetFlags).openProgram,
 	"llama-server": func(f *targetFlags, c *console) (harness.Target, error) {
-		return llamaserver.New(c.ctx, llamaserver.Options{Binary: f.ServerBin, Args: f.ServerArg})
+		return llamaserver.New(c.ctx, llamaserver.Options{Binary: f.ServerBin, Args: f.ServerArg, FailAtOnce: f.ServerFailsAtOnce})
 	},
 }
 
@@ -30,6 +30,8 @@ type targetFlags struct {
 
 	ServerBin string   `placeholder:"PATH" help:"The program for --target llama-server (default: llama-server, from PATH)."`
 	ServerArg []string `sep:"none" placeholder:"ARG" help:"One more argument for llama-server, as in --server-arg=-fa --server-arg=off. Repeatable."`
+
+	ServerFailsAtOnce bool `help:"In llama-server, a failed graph says so itself, as on the CPU (default: as on Metal, it reports success, and all later ones fail)."`
 	programFlags
 }
 
@@ -127,8 +129,8 @@ func (f *targetFlags) openTargets(c *console, list []*harness.Scenario) ([]harne
 	if len(opened) == 0 {
 		return nil, checkTarget("")
 	}
-	if (f.ServerBin != "" || len(f.ServerArg) > 0) && !seen["llama-server"] {
-		return nil, errors.New("--server-bin and --server-arg need --target llama-server")
+	if (f.ServerBin != "" || len(f.ServerArg) > 0 || f.ServerFailsAtOnce) && !seen["llama-server"] {
+		return nil, errors.New("--server-bin, --server-arg and --server-fails-at-once need --target llama-server")
 	}
 	return opened, nil
 }

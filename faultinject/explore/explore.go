@@ -213,13 +213,8 @@ func (e *Explorer) checkKinds() error {
 }
 
 func (e *Explorer) describe(ctx context.Context, model string) (search.Subject, error) {
-	file, err := engine.Open(ctx, model, e.Runner.Progress)
-	if err != nil {
-		return search.Subject{}, err
-	}
-	defer file.Close()
-	info := file.Info()
-	return search.Subject{Vocabulary: info.Vocabulary, Width: info.Width, Layers: info.Layers, Experts: info.Experts}, nil
+	info, err := engine.Describe(ctx, model, e.Runner.Progress)
+	return search.Subject{Vocabulary: info.Vocabulary, Width: info.Width, Layers: info.Layers, Experts: info.Experts}, err
 }
 
 // wants reports whether a fault is one that the explorer was asked to try.

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"io"
 	"sync"
 
 	"github.com/sputter/sputter/engine"
@@ -72,6 +73,9 @@ func (r *Rig) Model(ctx context.Context) (*engine.File, error) {
 	r.file = file
 	return file, err
 }
+
+// Progress is [Runner.Progress], for a target that fetches the model itself.
+func (r *Rig) Progress() io.Writer { return r.runner.Progress }
 
 // Device is the instance's device, with the faults armed, in virtual time and
 // watched by the oracle. The harness closes it.

@@ -1,10 +1,15 @@
 package llamaserver
 
 import (
+	"encoding/binary"
 	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/faultinject/harness"
@@ -25,18 +30,18 @@ func onEachModel(t *testing.T, test func(*testing.T, *harness.Scenario)) {
 	}
 }
 
-func TestTheLibraryChangesNoToken(t *testing.T) {
+func TestTheInterposerChangesNoToken(t *testing.T) {
 	onEachModel(t, func(t *testing.T, s *harness.Scenario) {
 		target := newTarget(t, Options{})
 		s.Requests[0].IgnoreEOS, s.Requests[0].Temperature = new(true), 2
 		hooked := judge(t, target, s).Requests[0].Tokens
-		if bare := replyWithoutLibrary(t, target.binary, s); len(bare) != 6 || !slices.Equal(hooked, bare) {
-			t.Errorf("%v with the library, %v without", hooked, bare)
+		if bare := replyWithoutInterposer(t, target.binary, s); len(bare) != 6 || !slices.Equal(hooked, bare) {
+			t.Errorf("%v with the interposer, %v without", hooked, bare)
 		}
 	})
 }
 
-func replyWithoutLibrary(t *testing.T, binary string, s *harness.Scenario) []int32 {
+func replyWithoutInterposer(t *testing.T, server string, s *harness.Scenario) []int32 {
 	ctx, request := t.Context(), &s.Requests[0]
 	path, err := engine.Locate(ctx, s.Engine.Model, nil)
 	if err != nil {
@@ -51,22 +56,80 @@ func replyWithoutLibrary(t *testing.T, binary string, s *harness.Scenario) []int
 	if err != nil {
 		t.Fatal(err)
 	}
-	server, err := start(ctx, binary, arguments(s, shapeOf(s, 0), path, file.Info(), nil), "")
+	process, err := start(ctx, append([]string{server}, arguments(s, shapeOf(s, 0), path, file.Info())...), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer server.stop()
+	defer process.stop()
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	reply, err := (&completion{request: request, prompt: prompt}).post(ctx, client, awaitHealth(ctx, client, server.log))
+	reply, err := (&completion{request: request, prompt: prompt}).post(ctx, client, awaitHealth(ctx, client, process.log))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return reply.Tokens
 }
 
-func TestAReportedFailureIsHeldAndASilentOneIsNot(t *testing.T) {
+func TestAFailureOnMetalGivesAWrongTokenAndThenOnlyErrors(t *testing.T) {
+	t.Parallel()
+	s := scenario(t, keeper, "fail phase=decode nth=3")
+	result := judge(t, newTarget(t, Options{}), s)
+	clean, reply := result.Clean[0].Tokens, result.Requests[0]
+	if outcome(result) != "violated: prefix, recovery" || len(reply.Tokens) != 4 || !slices.Equal(reply.Tokens[:3], clean[:3]) ||
+		reply.Error == nil || !strings.Contains(reply.Error.Message, "Compute error") {
+		t.Errorf("%s: %v and %v, where the clean run has %v", outcome(result), reply.Tokens, reply.Error, clean)
+	}
+}
+
+func TestAStallIsJudgedAtItsDeadline(t *testing.T) {
+	needFull(t)
+	t.Parallel()
+	target, started := newTarget(t, Options{}), time.Now()
+	result := judge(t, target, scenario(t, "engine.gpu_timeout = '6s'\n"+keeper, "stall for=7s"))
+	if took := time.Since(started); outcome(result) != "violated: liveness" || took < 6*time.Second {
+		t.Errorf("%s after %v", outcome(result), took)
+	}
+}
+
+// asSmolLM3 is the built-in model under another architecture with the same tensors.
+func asSmolLM3(t *testing.T) string {
+	path, err := engine.Locate(t.Context(), "builtin", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	old, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := func(s string) string { return string(binary.LittleEndian.AppendUint64(nil, uint64(len(s)))) + s }
+	const isText, entryCountAt, entriesAt, alignment = "\x08\x00\x00\x00", 16, 24, 32
+	entries := strings.Replace(string(old[entriesAt:]), "architecture"+isText+text("llama"), "architecture"+isText+text("smollm3"), 1)
+	for _, key := range regexp.MustCompile(`llama(\.[a-z_.]+)`).FindAllStringSubmatch(entries, -1) {
+		entries = strings.Replace(entries, text(key[0]), text("smollm3"+key[1]), 1)
+	}
+	// One more entry keeps the tensors aligned.
+	padding := text("padding") + isText
+	padding += text(strings.Repeat(" ", (len(old)-entriesAt-len(entries)-len(padding)-len(text("")))&(alignment-1)))
+	old[entryCountAt]++
+	path = filepath.Join(t.TempDir(), "model.gguf")
+	if err := os.WriteFile(path, []byte(string(old[:entriesAt])+padding+entries), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestTheModelNeedNotBeOneThatTheEngineRuns(t *testing.T) {
+	t.Parallel()
+	target, s := newTarget(t, Options{}), scenario(t, "request = [{ prompt_tokens = 9, max_tokens = 4, stream = true }]")
+	s.Engine.Model = asSmolLM3(t)
+	if _, err := engine.Open(t.Context(), s.Engine.Model, nil); err == nil {
+		t.Fatal("the engine runs this architecture: choose another")
+	}
+	try(t, target, s, trial{"poison position=10", "violated: prefix", 2})
+}
+
+func TestAFailureThatIsReportedAtOnceIsHeldAndASilentOneIsNot(t *testing.T) {
 	onEachModel(t, func(t *testing.T, s *harness.Scenario) {
-		try(t, newTarget(t, Options{}), s,
+		try(t, newTarget(t, Options{FailAtOnce: true}), s,
 			trial{"fail phase=decode nth=3", "held", 3},
 			trial{"poison target=logits value=nan phase=decode nth=3", "violated: prefix", 3},
 			trial{"poison target=kv phase=decode nth=3", "violated: prefix, recovery", 3})
@@ -77,7 +140,7 @@ func TestAReportedFailureIsHeldAndASilentOneIsNot(t *testing.T) {
 func TestEachFaultHitsWhatItsSelectorsSay(t *testing.T) {
 	needFull(t)
 	t.Parallel()
-	try(t, newTarget(t, Options{}), scenario(t, "engine.gpu_timeout = '50ms'\n"+keeper),
+	try(t, newTarget(t, Options{FailAtOnce: true}), scenario(t, "engine.gpu_timeout = '50ms'\n"+keeper),
 		trial{"fail position=5 ran=50% residue=junk", "held", 2},
 		trial{"fail phase=prefill times=forever", "held", 0},
 		trial{"fail request=1", "missed", 6},

@@ -16,21 +16,21 @@ import (
 	"github.com/sputter/sputter/faultinject"
 )
 
-// strokes has the writes that are due after a node, by its address.
-type strokes map[uint64][]stroke
+// fills has the writes that are due after a node, by its address.
+type fills map[uint64][]fill
 
 // A graph is a ggml graph that is about to run, and what faults will do to it.
 type graph struct {
-	link    *link
-	batch   *batch
-	nodes   []tensor
-	muted   map[int]bool
-	strokes strokes
+	link  *link
+	batch *batch
+	nodes []tensor
+	muted map[int]bool
+	fills fills
 }
 
 // arm tells the library which nodes to leave out, and where to stop.
 func (g *graph) arm() {
-	for address := range g.strokes {
+	for address := range g.fills {
 		g.link.watch(address)
 	}
 	for i := range g.muted {
@@ -56,7 +56,7 @@ func (g *graph) fail(f faultinject.Fault) error {
 		return nil
 	}
 	logits := g.nodes[len(g.nodes)-1]
-	return g.paint(logits.address, logits, upTo(logits.rows), device.Range{}, residue)
+	return g.overwrite(logits.address, logits, upTo(logits.rows), device.Range{}, residue)
 }
 
 func (g *graph) stub(f faultinject.Fault) {
@@ -94,14 +94,14 @@ func (g *graph) poison(f faultinject.Fault) error {
 		if logits.name != "result_output" {
 			return fmt.Errorf("its graph ends in %q, not in logits", logits.name)
 		}
-		return g.paint(logits.address, logits, outputs, f.Lanes, f.Value)
+		return g.overwrite(logits.address, logits, outputs, f.Lanes, f.Value)
 	case faultinject.Hidden:
 		entry := g.entry(max(f.Layer, 0))
 		if entry < 0 {
 			return errors.New("its graph has no norm at the start of the layer")
 		}
 		hidden := g.link.describe(g.nodes[entry].sources[0])
-		return g.paint(g.nodes[entry-1].address, hidden, rows, f.Lanes, f.Value)
+		return g.overwrite(g.nodes[entry-1].address, hidden, rows, f.Lanes, f.Value)
 	default:
 		return g.poisonCache(f, rows)
 	}
@@ -124,12 +124,12 @@ func (g *graph) poisonCache(f faultinject.Fault, rows []int) error {
 		if !allows(f.Layer, layer) {
 			continue
 		}
-		cache, paint := g.link.describe(node.viewed), g.paint
+		cache, overwrite := g.link.describe(node.viewed), g.overwrite
 		// Without flash attention, values are stored one by one, and transposed.
 		if node.cols == 1 {
-			paint = g.paintTransposed
+			overwrite = g.overwriteTransposed
 		}
-		if err := paint(node.address, cache, cells, f.Lanes, f.Value); err != nil {
+		if err := overwrite(node.address, cache, cells, f.Lanes, f.Value); err != nil {
 			return err
 		}
 	}
@@ -223,8 +223,8 @@ func encode(kind string, value faultinject.Value) uint32 {
 	}
 }
 
-// paint plans to write a value to some rows and lanes of t, after a node.
-func (g *graph) paint(after uint64, t tensor, rows []int, lanes device.Range, value faultinject.Value) error {
+// overwrite plans to write a value to some rows and lanes of t, after a node.
+func (g *graph) overwrite(after uint64, t tensor, rows []int, lanes device.Range, value faultinject.Value) error {
 	e, known := encodings[t.kind]
 	if !known {
 		return fmt.Errorf("sputter cannot write to a tensor of type %q", t.kind)
@@ -235,7 +235,7 @@ func (g *graph) paint(after uint64, t tensor, rows []int, lanes device.Range, va
 	}
 	first, last := lanes.From/e.blockLanes, (lanes.To-1)/e.blockLanes
 	for _, row := range rows {
-		g.strokes[after] = append(g.strokes[after], stroke{
+		g.fills[after] = append(g.fills[after], fill{
 			address: t.address, offset: row*t.stride + first*e.blockBytes,
 			size: e.size, count: last - first + 1, stride: e.blockBytes, bits: encode(t.kind, value),
 		})
@@ -243,15 +243,15 @@ func (g *graph) paint(after uint64, t tensor, rows []int, lanes device.Range, va
 	return nil
 }
 
-// paintTransposed is paint for a tensor that is stored lane by lane, and so is not quantised.
-func (g *graph) paintTransposed(after uint64, t tensor, rows []int, lanes device.Range, value faultinject.Value) error {
+// overwriteTransposed is overwrite for a tensor that is stored lane by lane, and so is not quantised.
+func (g *graph) overwriteTransposed(after uint64, t tensor, rows []int, lanes device.Range, value faultinject.Value) error {
 	size := encodings[t.kind].size
 	lanes, err := within(lanes, t)
 	if err != nil {
 		return err
 	}
 	for _, row := range rows {
-		g.strokes[after] = append(g.strokes[after], stroke{
+		g.fills[after] = append(g.fills[after], fill{
 			address: t.address, offset: (lanes.From*t.rows + row) * size,
 			size: size, count: lanes.Len(), stride: t.rows * size, bits: encode(t.kind, value),
 		})

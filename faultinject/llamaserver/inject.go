@@ -14,7 +14,7 @@ import (
 	"github.com/sputter/sputter/faultinject/harness"
 )
 
-// An injector answers the library's events as the plan says.
+// An injector answers the interposer's events as the plan says.
 type injector struct {
 	rig   *harness.Rig
 	link  *link
@@ -22,6 +22,13 @@ type injector struct {
 	model engine.Info
 	// unanswered reports whether anyone is still waiting for the server.
 	unanswered func() bool
+	failAtOnce bool
+
+	// hasError is the flag of ggml's Metal backend, which nothing clears: a command
+	// buffer has failed, so no more graphs are run.
+	hasError bool
+	// overdue means that a stall has violated liveness.
+	overdue bool
 
 	// The counts of events so far.
 	allocations, graphs int
@@ -67,14 +74,16 @@ func (j *injector) fire(event *harness.Event, b *batch, site faultinject.Site, c
 // spoilsResults reports whether a fault can leave wrong numbers in a graph that
 // reports success.
 func (j *injector) spoilsResults() bool {
-	return slices.ContainsFunc(j.rig.Scenario.Faults, func(f faultinject.Fault) bool { return !f.Reported() && f.Kind != faultinject.Stall })
+	return slices.ContainsFunc(j.rig.Scenario.Faults, func(f faultinject.Fault) bool {
+		return (!f.Reported() && f.Kind != faultinject.Stall) || (f.Kind == faultinject.Fail && !j.failAtOnce)
+	})
 }
 
 // decode sees a batch through, and returns what llama_decode does, or -1 if the
 // server dies first.
 func (j *injector) decode(ctx context.Context, b *batch) (status int, err error) {
 	j.link.resume(j.exhausts(b))
-	var pending strokes
+	var pending fills
 	for line := range j.link.lines {
 		verb, rest, _ := strings.Cut(line, " ")
 		switch verb {
@@ -87,8 +96,8 @@ func (j *injector) decode(ctx context.Context, b *batch) (status int, err error)
 			}
 		case "node":
 			address, _ := strconv.ParseUint(rest, 10, 64)
-			for _, s := range pending[address] {
-				j.link.fill(s)
+			for _, f := range pending[address] {
+				j.link.fill(f)
 			}
 			j.link.resume(false)
 		case "decoded":
@@ -126,24 +135,28 @@ func (j *injector) allocate(text string, b *batch) {
 }
 
 // compute starts a graph of size nodes, and returns what to write as it runs.
-func (j *injector) compute(ctx context.Context, b *batch, size int) (strokes, error) {
+func (j *injector) compute(ctx context.Context, b *batch, size int) (fills, error) {
 	if j.graphs++; j.graphs == 1 && j.spoilsResults() {
 		j.cacheWidth = cacheWidth(j.link, size)
 	}
 	event := newEvent(harness.EventCommand, b)
 	event.Layers, event.Dispatches, event.Outcome = device.Range{To: j.model.Layers}, size, "completed"
-	fired := j.fire(&event, b, faultinject.Site{}, func(f faultinject.Fault) bool { return j.selectsGraph(f, b) })
+	fired := j.fire(&event, b, faultinject.Site{}, func(f faultinject.Fault) bool { return !j.hasError && j.selectsGraph(f, b) })
 
-	g := &graph{link: j.link, batch: b, strokes: strokes{}, muted: map[int]bool{}}
-	if len(fired) > 0 {
+	g := &graph{link: j.link, batch: b, fills: fills{}, muted: map[int]bool{}}
+	if len(fired) > 0 || j.hasError {
 		g.nodes = j.link.nodes(size)
 	}
-	fails := false
+	reportsFailure := j.hasError
+	if j.hasError {
+		g.muteFrom(0)
+	}
 	for _, f := range fired {
 		var err error
 		switch f.Kind {
 		case faultinject.Fail:
-			fails, err = true, g.fail(f)
+			err = g.fail(f)
+			reportsFailure, j.hasError = reportsFailure || j.failAtOnce, !j.failAtOnce
 		case faultinject.Skip:
 			g.muteFrom(0)
 		case faultinject.Stub:
@@ -152,7 +165,7 @@ func (j *injector) compute(ctx context.Context, b *batch, size int) (strokes, er
 			err = g.poison(f)
 		case faultinject.Stall:
 			if j.stall(ctx, f); f.For == faultinject.Forever {
-				fails = true
+				reportsFailure = true
 				g.muteFrom(0)
 			}
 		}
@@ -160,13 +173,13 @@ func (j *injector) compute(ctx context.Context, b *batch, size int) (strokes, er
 			return nil, fmt.Errorf("%q cannot be put into this llama-server: %w", f, err)
 		}
 	}
-	if event.Ran = size - len(g.muted); fails {
+	if event.Ran = size - len(g.muted); reportsFailure || j.hasError {
 		event.Outcome = "failed"
 	}
 	j.rig.Record(event)
 	g.arm()
-	j.link.resume(fails)
-	return g.strokes, nil
+	j.link.resume(reportsFailure)
+	return g.fills, nil
 }
 
 // selectsGraph reports whether a fault matches the graph of a batch, which it does
@@ -188,22 +201,22 @@ func (j *injector) selectsGraph(f faultinject.Fault, b *batch) bool {
 	}
 }
 
-// longestStall bounds the real time that one stall takes. The server's clock is
-// not ours to move, and llama.cpp sets no deadline on a graph.
-const longestStall = 2 * time.Second
-
-// stall holds the server. A stall past the deadline should end what waits on it.
+// stall holds the server in real time, since its clock is not ours to move. A
+// stall past the deadline should have ended what waits on it by then.
 func (j *injector) stall(ctx context.Context, f faultinject.Fault) {
 	deadline := j.rig.Scenario.Engine.GPUTimeout
-	length := min(deadline, longestStall)
-	if f.For != faultinject.Forever {
-		length = min(length, f.For)
+	length := deadline
+	if f.Harmless(deadline) {
+		length = f.For
+	}
+	if j.overdue {
+		return // a second wait would prove no more
 	}
 	select {
 	case <-time.After(length):
 	case <-ctx.Done():
 	}
-	if !f.Harmless(deadline) && j.unanswered() {
-		j.rig.Observe(harness.Liveness, fmt.Sprintf("a graph stalled, and the server had given no answer when it was released after %v", length))
+	if j.overdue = !f.Harmless(deadline) && j.unanswered(); j.overdue {
+		j.rig.Observe(harness.Liveness, fmt.Sprintf("a graph stalled, and the server had given no answer by the deadline of %v", deadline))
 	}
 }

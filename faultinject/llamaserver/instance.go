@@ -21,29 +21,29 @@ const codeLoad engine.Code = "load_failed"
 
 var errUnhooked = errors.New("sputter's hooks never ran in llama-server, so no fault can reach it: " +
 	"if it is linked statically, use a build with shared libraries (-DBUILD_SHARED_LIBS=ON, conda-forge or Homebrew); " +
-	"if a script starts it, pass on the environment and descriptors 3 to 6")
+	"if a script starts it, pass on the environment")
 
 // An instance is one server, and the client of it.
 type instance struct {
 	rig      *harness.Rig
-	file     *engine.File
 	shape    shape
 	server   *process
 	injector *injector
 	client   *http.Client
 	url      string
+	prompts  prompts
 
 	// slots has the latest request of each slot.
 	slots     []*exchange
 	histories drive.Histories[int32]
 }
 
-func newInstance(rig *harness.Rig, file *engine.File, shape shape, server *process) *instance {
+func newInstance(rig *harness.Rig, model engine.Info, shape shape, server *process, atOnce bool) *instance {
 	return &instance{
-		rig: rig, file: file, shape: shape, server: server,
+		rig: rig, shape: shape, server: server,
 		injector: &injector{
-			rig: rig, link: server.link, plan: faultinject.NewPlan(uint64(rig.Scenario.Seed), rig.Scenario.Faults...), model: file.Info(),
-			unanswered: func() bool { return true },
+			rig: rig, link: server.link, plan: faultinject.NewPlan(uint64(rig.Scenario.Seed), rig.Scenario.Faults...),
+			model: model, failAtOnce: atOnce, unanswered: func() bool { return true },
 		},
 		// An open connection would hold one of the server's few threads.
 		client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}},
@@ -72,8 +72,8 @@ func (in *instance) load(ctx context.Context) error {
 			if in.injector.allocations == 0 {
 				return cmp.Or(ctx.Err(), errUnhooked)
 			}
-			return ctx.Err()
-		case <-in.server.exited:
+			return in.readPrompts(ctx)
+		case <-in.server.Done():
 			return cmp.Or(ctx.Err(), in.server.unfit(), in.loadFailure())
 		case <-time.After(startPatience):
 			in.server.stop()
@@ -93,7 +93,7 @@ func (in *instance) answerLoad(ctx context.Context, line string) (err error) {
 
 // loadFailure is for the oracle if a fault explains it, and else for the user.
 func (in *instance) loadFailure() error {
-	text, crashed := in.server.obituary()
+	text, crashed := in.server.ending()
 	switch {
 	case !slices.ContainsFunc(in.injector.plan.Fired(), func(f faultinject.Firing) bool { return f.Count > 0 }):
 		return fmt.Errorf("%s: it must start with no fault, so check --server-bin, --server-arg and --model", text)

@@ -1,42 +1,46 @@
 package llamaserver
 
 import (
-	"bufio"
 	"encoding/hex"
 	"fmt"
-	"io"
 	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sputter/sputter/faultinject/internal/interpose"
 )
 
-// A link is sputter's end of the conversation with preload/preload.c. The library
-// stops the server and sends an event:
-//
-//	alloc SIZE ROLE                        go 1 refuses it
-//	batch HELD (SLOT POSITION OUTPUT)...   go 1 first takes every free KV cell
-//	graph NODES                            go 1 makes it report failure
-//	node ADDRESS                           a watched node has been computed
-//	decoded STATUS                         the batch is over; no answer is due
-//
-// The methods are the orders that it takes until it is told to go. Once the server
-// has died they do nothing and return zero values, and lines is closed.
+// A link is the conversation with the ggml interposer, whose source lists the
+// events and orders. Once the server has died, lines is closed, and the methods
+// do nothing and return zero values.
 type link struct {
-	lines  <-chan string
-	orders *bufio.Writer
+	// lines has the events, and the answers to orders. It has room for all that
+	// the server can say unasked, so that its death is seen while none is taken.
+	lines chan string
+	// first guards to, which is set before the first line.
+	first sync.Once
+	to    *interpose.Link
+	// broken is why the interposer ended the server.
+	broken atomic.Pointer[string]
 }
 
-func newLink(events io.Reader, orders io.Writer) *link {
-	lines := make(chan string)
-	go func() {
-		defer close(lines)
-		for reader := bufio.NewReader(events); ; {
-			line, err := reader.ReadString('\n')
-			if err != nil {
-				return
-			}
-			lines <- strings.TrimSuffix(line, "\n")
+func newLink() *link { return &link{lines: make(chan string, 4)} }
+
+// serve takes the first process that joins, which is the server.
+func (l *link) serve(to *interpose.Link) {
+	if l.first.Do(func() { l.to = to }); l.to != to {
+		return
+	}
+	defer close(l.lines)
+	for verb, rest, ok := to.Event(); ok; verb, rest, ok = to.Event() {
+		switch verb {
+		case "hello":
+		case "broken":
+			l.broken.Store(&rest)
+		default:
+			l.lines <- strings.TrimSpace(verb + " " + rest)
 		}
-	}()
-	return &link{lines, bufio.NewWriter(orders)}
+	}
 }
 
 // A tensor is the description of a ggml_tensor in the server's memory.
@@ -51,21 +55,19 @@ type tensor struct {
 	name    string
 }
 
-func (l *link) order(words ...any) { fmt.Fprintln(l.orders, words...) }
+func (l *link) order(words ...any) { l.to.Order(words...) }
 
 func (l *link) answer() string {
-	l.orders.Flush()
+	l.to.Send()
 	return <-l.lines
 }
 
-// resume lets the server go on, with or without the event's fault.
-func (l *link) resume(faulted bool) {
-	if faulted {
-		l.order("go 1")
-	} else {
-		l.order("go 0")
+// resume lets the server go on from an event.
+func (l *link) resume(refused bool) {
+	if refused {
+		l.order("refuse")
 	}
-	l.orders.Flush()
+	l.to.Go(1)
 }
 
 // nodes lists the graph, which has n, in the order in which it runs.
@@ -106,13 +108,13 @@ func (l *link) read(t tensor, offset, size int) []byte {
 	return data
 }
 
-// A stroke is count copies of the low size bytes of bits, stride bytes apart.
-type stroke struct {
+// A fill is count copies of the low size bytes of bits, stride bytes apart.
+type fill struct {
 	address                     uint64
 	offset, size, count, stride int
 	bits                        uint32
 }
 
-func (l *link) fill(s stroke) {
-	l.order("fill", s.address, s.offset, s.size, s.count, s.stride, s.bits)
+func (l *link) fill(f fill) {
+	l.order("fill", f.address, f.offset, f.size, f.count, f.stride, f.bits)
 }

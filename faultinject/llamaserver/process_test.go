@@ -12,7 +12,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 )
 
 func TestAnInterruptStopsTheServer(t *testing.T) {
@@ -42,25 +41,9 @@ func TestAnInterruptStopsTheServer(t *testing.T) {
 	}
 }
 
-func TestAServerEndsWithASputterThatIsKilled(t *testing.T) {
-	library := newTarget(t, Options{}).library
-	server, err := start(t.Context(), script(t, "exec sleep 600"), nil, library)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer server.stop()
-	closeAll(server.pipes) // as the kernel would
-	select {
-	case <-server.exited:
-	case <-time.After(time.Minute):
-		t.Error("the process is still there")
-	}
-}
-
 func TestAServerThatCannotBeDrivenIsNoVerdict(t *testing.T) {
 	for _, c := range []struct{ lines, want string }{
 		{"unset LD_PRELOAD DYLD_INSERT_LIBRARIES\nexec llama-server \"$@\"", "hooks never ran"},
-		{"exec llama-server \"$@\" 3</dev/null", "sputter cannot drive this llama-server"},
 		{"printf 'one\\ntwo\\n\\nthree\\n0.00.1 E four'; exit 3", `exited with status 3; its log ends "two | three | four"`},
 		{"sleep 600 &\necho no model; exit 3", `exited with status 3; its log ends "no model"`},
 		{"kill -SEGV $$", "died of SIGSEGV; it logged nothing"},
@@ -72,19 +55,12 @@ func TestAServerThatCannotBeDrivenIsNoVerdict(t *testing.T) {
 	}
 }
 
-func TestTheLibraryIsCompiledOnceAndLoadsFromAnyPath(t *testing.T) {
-	newTarget(t, Options{})
-	t.Setenv("SPUTTER_CACHE", filepath.Join(t.TempDir(), "my cache"))
-	for _, compiler := range []string{"false", "true"} {
-		t.Setenv("CC", compiler)
-		if _, err := New(t.Context(), Options{}); err == nil || !strings.Contains(err.Error(), "name a working C compiler") {
-			t.Errorf("%s as the compiler: %v", compiler, err)
-		}
-	}
-	t.Setenv("CC", "cc -Wall -Wextra -Werror")
-	newTarget(t, Options{})
-	t.Setenv("CC", "false")
-	if result := judge(t, newTarget(t, Options{}), scenario(t, keeper, "fail")); outcome(result) != "held" {
-		t.Error(outcome(result))
+// With its hook renamed, the interposer is as in a server that calls llama_process.
+func TestAServerThatDecodesAnotherWayIsNamed(t *testing.T) {
+	t.Setenv("SPUTTER_CACHE", t.TempDir())
+	t.Setenv("CC", "cc -Wall -Wextra -Werror -Dllama_decode=never_called")
+	result, err := runner.Run(t.Context(), newTarget(t, Options{}), scenario(t, keeper, "fail"))
+	if err == nil || !strings.Contains(err.Error(), "llama_process") || !strings.Contains(err.Error(), "such as 9222") {
+		t.Errorf("%+v, %v", result, err)
 	}
 }

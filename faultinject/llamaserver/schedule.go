@@ -201,7 +201,7 @@ func (s *schedule) await(ctx context.Context, one, other <-chan struct{}) {
 	select {
 	case <-one:
 	case <-other:
-	case <-s.server.exited:
+	case <-s.server.Done():
 	case <-time.After(patience):
 	case <-ctx.Done():
 	}
@@ -211,16 +211,11 @@ func (s *schedule) await(ctx context.Context, one, other <-chan struct{}) {
 // server is busy, the request is in the batch after the one that is held.
 func (x *exchange) Start(ctx context.Context) error {
 	s, r := x.schedule, x.request
-	history := s.histories.Before(r.Session, !r.Reset)
-	tokens, err := r.TokensAfter(len(history), s.file)
-	if err != nil {
-		return err
-	}
 	if s.held == nil {
 		s.hold(ctx)
 		s.early = s.held != nil
 	}
-	x.prompt, x.joined = slices.Concat(history, tokens), s.held
+	x.prompt, x.joined = s.prompts.after(s.histories.Before(r.Session, !r.Reset), r), s.held
 	x.slot = slices.IndexFunc(s.slots, func(other *exchange) bool { return other == nil || !other.running })
 	x.running, s.slots[x.slot] = true, x
 	forget(s.server.log.queued)
@@ -228,7 +223,7 @@ func (x *exchange) Start(ctx context.Context) error {
 	x.hangUp = hangUp
 	go func() {
 		// A dead server's port may be someone else's by now.
-		if x.broken = os.ErrProcessDone; !isClosed(s.server.exited) {
+		if x.broken = os.ErrProcessDone; !isClosed(s.server.Done()) {
 			x.reply, x.broken = x.post(connected, s.client, s.url)
 		}
 		if x.broken != nil && connected.Err() != nil {
@@ -255,8 +250,8 @@ func (x *exchange) finish(ctx context.Context) {
 	breach := ""
 	if x.broken != nil {
 		reply.Finish, reply.Error = engine.FinishError, &harness.Error{Code: harness.CodeCrash}
-		if s.await(ctx, s.server.exited, nil); isClosed(s.server.exited) {
-			reply.Error.Message, _ = s.server.obituary()
+		if s.await(ctx, s.server.Done(), nil); isClosed(s.server.Done()) {
+			reply.Error.Message, _ = s.server.ending()
 			return
 		}
 		reply.Error = &harness.Error{Code: harness.CodeConnection, Message: "the reply broke off: " + x.broken.Error()}

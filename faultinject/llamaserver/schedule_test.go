@@ -67,7 +67,10 @@ func TestAFailureAmongConcurrentRequestsHidesNoWrongText(t *testing.T) {
 	needFull(t)
 	t.Parallel()
 	const pair = `request = [{ prompt = "The", max_tokens = 4, stream = true }, { prompt = "The", join_at = 1, max_tokens = 4 }]`
-	target := newTarget(t, Options{})
+	if result := judge(t, newTarget(t, Options{}), scenario(t, pair, "fail nth=3 residue=zero")); !result.Violates(harness.Prefix) {
+		t.Errorf("a failure that is reported late: %s, on %v", outcome(result), result.Judged)
+	}
+	target := newTarget(t, Options{FailAtOnce: true})
 	if result := judge(t, target, scenario(t, pair, "fail nth=3")); outcome(result) != "held" || slices.Contains(result.Judged, harness.Prefix) {
 		t.Errorf("a failure alone: %s, on %v", outcome(result), result.Judged)
 	}

@@ -20,7 +20,7 @@ type shape struct {
 	slots         int
 }
 
-// maxSlots leaves the last of llama.cpp's 64 sequences for the library's ballast.
+// maxSlots leaves the last of llama.cpp's 64 sequences for the interposer's ballast.
 const maxSlots = 63
 
 // shapeOf gives every request room, so that only kv-limit exhausts the cache.
@@ -65,7 +65,7 @@ func mostPositions(r *harness.Request) int {
 var cacheTypes = map[device.KVMode]string{device.KVF32: "f32", device.KVF16: "f16", device.KVInt8: "q8_0"}
 
 // arguments is the server's command line.
-func arguments(s *harness.Scenario, sh shape, model string, info engine.Info, extra []string) []string {
+func arguments(s *harness.Scenario, sh shape, model string, info engine.Info) []string {
 	e, n := &s.Engine, strconv.Itoa
 	args := []string{
 		"--model", model, "--host", "127.0.0.1", "--port", "0", "--offline", "--no-webui",
@@ -85,11 +85,17 @@ func arguments(s *harness.Scenario, sh shape, model string, info engine.Info, ex
 	if followsQueue(s) {
 		args = append(args, "--verbose")
 	}
-	// Mapped weights need no allocation that could be refused.
+	return args
+}
+
+// variables turns off the mapping of weights, which needs no allocation that could
+// be refused. The flag for that differs between builds, and a wrong flag is fatal,
+// but each build ignores the other's variable.
+func variables(s *harness.Scenario) []string {
 	if slices.ContainsFunc(s.Faults, func(f faultinject.Fault) bool { return f.Kind == faultinject.Alloc }) {
-		args = append(args, "--no-mmap")
+		return []string{"LLAMA_ARG_MMAP=false", "LLAMA_ARG_LOAD_MODE=none"}
 	}
-	return append(args, extra...)
+	return nil
 }
 
 // followsQueue reports whether a request joins or leaves while the server is busy.

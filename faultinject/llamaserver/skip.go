@@ -44,6 +44,14 @@ func inexpressible(s *harness.Scenario) string {
 	return ""
 }
 
+// outOfReach says why a fault cannot be carried out on a system, or is empty.
+func outOfReach(s *harness.Scenario, system string) string {
+	if system == "darwin" && slices.ContainsFunc(s.Faults, func(f faultinject.Fault) bool { return f.Kind == faultinject.Alloc }) {
+		return "llama-server allocates by calls inside one library, which macOS does not interpose"
+	}
+	return ""
+}
+
 // needsTwoWindows reports whether a request could reach the end of a window that
 // is smaller than another request's.
 func needsTwoWindows(s *harness.Scenario) bool {

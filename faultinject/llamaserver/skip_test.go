@@ -40,3 +40,10 @@ func TestASmallWindowThatIsNeverReachedIsNoReasonToSkip(t *testing.T) {
 		t.Error(reason)
 	}
 }
+
+func TestAllocIsSkippedWhereItCannotFire(t *testing.T) {
+	s := scenario(t, keeper, "alloc role=weights phase=load")
+	if mac, linux := outOfReach(s, "darwin"), outOfReach(s, "linux"); !strings.Contains(mac, "inside one library") || linux != "" {
+		t.Errorf("on macOS %q, and on Linux %q", mac, linux)
+	}
+}

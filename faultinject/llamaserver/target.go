@@ -1,7 +1,7 @@
 // Package llamaserver makes an unmodified llama.cpp server a [harness.Target].
 //
-// Each instance is a fresh llama-server on a loopback port, with a small C
-// library preloaded. The library stops the server at each allocation, batch and
+// Each instance is a fresh llama-server on a loopback port, with an
+// interposer preloaded. That stops the server at each allocation, batch and
 // graph, and this package decides what befalls it. So faults enter below the
 // server's checks, and requests join and leave at the same step in every run.
 //
@@ -19,6 +19,8 @@ import (
 
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/faultinject/internal/interpose"
+	"github.com/sputter/sputter/faultinject/internal/interpose/ggml"
 )
 
 // Options say which server to run, and how.
@@ -29,9 +31,13 @@ type Options struct {
 	// Args follow the arguments that a scenario calls for. Those that choose the
 	// model, the address, a key, the window, the slots or the batch size are refused.
 	Args []string
+	// FailAtOnce makes a failed graph report so itself, as on ggml's CPU backend.
+	// The default is as on its Metal backend: that graph reports success, and
+	// every later one fails.
+	FailAtOnce bool
 }
 
-// New returns the target. The first call compiles the library with $CC, or else
+// New returns the target. The first call compiles the interposer with $CC, or else
 // cc, into [engine.CacheDir].
 func New(ctx context.Context, options Options) (harness.Target, error) {
 	if runtime.GOOS != "linux" && runtime.GOOS != "darwin" {
@@ -47,26 +53,29 @@ func New(ctx context.Context, options Options) (harness.Target, error) {
 	case err != nil:
 		return nil, fmt.Errorf("--server-bin must name llama.cpp's llama-server: %w", err)
 	}
-	library, err := buildLibrary(ctx)
+	library, err := ggml.Interposer.Build(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &target{binary: binary, args: slices.Clone(options.Args), library: library}, nil
+	return &target{binary: binary, args: slices.Clone(options.Args), failAtOnce: options.FailAtOnce, library: library}, nil
 }
 
 type target struct {
-	binary  string
-	args    []string
-	library string
+	binary     string
+	args       []string
+	failAtOnce bool
+	library    interpose.Library
 }
 
 func (*target) Name() string { return "llama-server" }
 
-func (*target) Skip(s *harness.Scenario) string { return inexpressible(s) }
+func (*target) Skip(s *harness.Scenario) string {
+	return cmp.Or(inexpressible(s), outOfReach(s, runtime.GOOS))
+}
 
 func (t *target) Open(ctx context.Context, rig *harness.Rig) (harness.Instance, error) {
 	s := rig.Scenario
-	file, err := rig.Model(ctx)
+	model, err := engine.Describe(ctx, s.Engine.Model, rig.Progress())
 	if err != nil {
 		return nil, err
 	}
@@ -74,12 +83,12 @@ func (t *target) Open(ctx context.Context, rig *harness.Rig) (harness.Instance, 
 	if err != nil {
 		return nil, err
 	}
-	shape := shapeOf(s, file.Info().Window)
-	server, err := start(ctx, t.binary, arguments(s, shape, path, file.Info(), t.args), t.library)
+	shape := shapeOf(s, model.Window)
+	server, err := start(ctx, slices.Concat([]string{t.binary}, arguments(s, shape, path, model), t.args), variables(s), t.library)
 	if err != nil {
 		return nil, err
 	}
-	in := newInstance(rig, file, shape, server)
+	in := newInstance(rig, model, shape, server, t.failAtOnce)
 	rig.Attach(in.injector.plan)
 	if err := in.load(ctx); err != nil {
 		in.Close()

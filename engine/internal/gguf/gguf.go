@@ -53,7 +53,17 @@ func CheckWhole(path string) error {
 	return cmp.Or(err, m.release())
 }
 
-func openPart(path string) (*File, error) {
+// OpenMetadata is Open without the tensors, which may then be of any type.
+func OpenMetadata(path string) (*File, error) {
+	return openWith(path, func(data []byte) (*File, error) {
+		f, _, _, err := parseMetadata(data)
+		return f, err
+	})
+}
+
+func openPart(path string) (*File, error) { return openWith(path, Parse) }
+
+func openWith(path string, parse func([]byte) (*File, error)) (*File, error) {
 	m, err := mapPath(path)
 	if err != nil {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
@@ -61,7 +71,7 @@ func openPart(path string) (*File, error) {
 		}
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	f, err := Parse(m)
+	f, err := parse(m)
 	if err != nil {
 		_ = m.release() // The parse error is the one to report.
 		return nil, fmt.Errorf("%s: %w", path, err)

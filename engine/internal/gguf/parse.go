@@ -35,17 +35,8 @@ var (
 // Parse reads a model from memory. Its tensors point into data; its metadata
 // does not.
 func Parse(data []byte) (*File, error) {
-	r := &reader{data: data[:min(len(data), maxHeaderBytes)]}
-	if err := r.preamble(); err != nil {
-		return nil, err
-	}
-	tensorCount := r.count("tensors", minTensorBytes)
-	entryCount := r.count("metadata entries", minEntryBytes)
-	if r.err != nil {
-		return nil, r.err
-	}
-	f := &File{values: map[string]any{}, byName: map[string]int{}}
-	if err := f.readEntries(r, entryCount); err != nil {
+	f, r, tensorCount, err := parseMetadata(data)
+	if err != nil {
 		return nil, err
 	}
 	offsets, err := f.readTensors(r, tensorCount)
@@ -56,6 +47,21 @@ func Parse(data []byte) (*File, error) {
 		return nil, err
 	}
 	return f, nil
+}
+
+// parseMetadata leaves the reader at the list of tensors.
+func parseMetadata(data []byte) (f *File, r *reader, tensorCount int, err error) {
+	r = &reader{data: data[:min(len(data), maxHeaderBytes)]}
+	if err := r.preamble(); err != nil {
+		return nil, nil, 0, err
+	}
+	tensorCount = r.count("tensors", minTensorBytes)
+	entryCount := r.count("metadata entries", minEntryBytes)
+	if r.err != nil {
+		return nil, nil, 0, r.err
+	}
+	f = &File{values: map[string]any{}, byName: map[string]int{}}
+	return f, r, tensorCount, f.readEntries(r, entryCount)
 }
 
 func (f *File) readEntries(r *reader, count int) error {

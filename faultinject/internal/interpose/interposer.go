@@ -57,6 +57,14 @@ func Prepend(name, value string) string {
 	return name + "=" + value
 }
 
+// Preload is the Env of an interposer that stands in for a library's functions.
+func Preload(library string) []string {
+	if runtime.GOOS == "darwin" {
+		return []string{Prepend("DYLD_INSERT_LIBRARIES", library)}
+	}
+	return []string{Prepend("LD_PRELOAD", library)}
+}
+
 // A Library is an interposer that has been built.
 type Library struct {
 	*Interposer

@@ -16,8 +16,8 @@ const SocketVariable = "SPUTTER_SOCKET"
 // longestLine bounds what a program can make sputter hold.
 const longestLine = 64 << 20
 
-// A Link is sputter's end of one process's connection. It is for one goroutine.
-// Once the process has gone, its methods do nothing and return zero values.
+// A Link is sputter's end of one process's connection. One goroutine may read it
+// while another writes. Once the process has gone, its methods do nothing.
 type Link struct {
 	lines  *bufio.Scanner
 	orders *bufio.Writer
@@ -35,17 +35,13 @@ func (l *Link) Event() (verb, rest string, ok bool) {
 // Order queues one order for the event in hand.
 func (l *Link) Order(words ...any) { fmt.Fprintln(l.orders, words...) }
 
-// Answer sends the queued orders, and waits for one line in return.
-func (l *Link) Answer() string {
-	l.orders.Flush()
-	l.lines.Scan()
-	return l.lines.Text()
-}
+// Send sends the queued orders, of which some have an answer. Event reads that.
+func (l *Link) Send() { l.orders.Flush() }
 
 // Go sends the queued orders, and lets the process go on. sputter_ask returns n.
 func (l *Link) Go(n int) {
 	l.Order("go", n)
-	l.orders.Flush()
+	l.Send()
 }
 
 // Listen calls serve, in a goroutine of its own, for each connection to a new

@@ -23,18 +23,17 @@ var Interposer = newInterposer()
 
 func newInterposer() *interpose.Interposer {
 	source, _ := fs.Sub(files, "c") // the name is valid
-	flags, variable := []string{"-std=gnu11", "-fvisibility=hidden"}, "LD_PRELOAD"
+	flags := []string{"-std=gnu11", "-fvisibility=hidden"}
 	if runtime.GOOS == "darwin" {
 		// dyld ends a child that it has no slice for: Apple's compilers are arm64e.
 		flags = append(flags, "-arch", "arm64", "-arch", "arm64e", "-arch", "x86_64", "-framework", "Metal", "-framework", "CoreGraphics")
-		variable = "DYLD_INSERT_LIBRARIES"
 	}
 	return &interpose.Interposer{
 		Name:   "metal",
 		Source: source,
 		Flags:  flags,
 		Wanted: func() bool { return runtime.GOOS == "darwin" || os.Getenv("SPUTTER_METAL_STANDIN") != "" },
-		Env:    func(library string) []string { return []string{interpose.Prepend(variable, library)} },
+		Env:    interpose.Preload,
 		Errors: []string{"oom", "timeout", "page-fault", "victim", "ignored", "not-permitted"},
 		Advice: "either it never asked for a Metal device, or macOS removed DYLD_INSERT_LIBRARIES, " +
 			"as it does for its own programs (/bin/sh, /usr/bin/env, /usr/bin/python3, /usr/bin/swift) and for hardened ones. " +

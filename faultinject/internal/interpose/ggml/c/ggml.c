@@ -1,6 +1,17 @@
-// The library that sputter preloads into llama-server. It decides nothing: at
-// each allocation, batch and graph it stops the server, says where it is, and
-// obeys sputter until it is told to go on. link.go is the other end.
+// The interposer for llama.cpp. At each of these events it stops the program:
+//
+//   batch HELD (SLOT POSITION OUTPUT)...   a refusal first takes every free KV cell
+//   alloc BYTES ROLE                       a refusal gives no buffer
+//   graph NODES                            a refusal makes it report failure
+//   node ADDRESS                           a watched node has been computed
+//   decoded STATUS                         the batch is over; no answer is due
+//
+// Besides refuse, it takes these orders. The first three are answered with lines.
+//
+//   nodes, describe ADDRESS                the graph's tensors in order, or one
+//   read ADDRESS OFFSET SIZE               bytes of a tensor, in hex
+//   fill ADDRESS OFFSET SIZE COUNT STRIDE BITS
+//   mute ADDRESS, watch ADDRESS            leave a node out, or stop after it
 //
 // It needs none of llama.cpp's headers. Ops and types go by name, because their
 // numbers change between builds.
@@ -8,14 +19,10 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <inttypes.h>
-#include <pthread.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+#include <stdarg.h>
 
-enum { FD_ORDERS = 3, FD_EVENTS = 4, FD_LIFELINE = 5 };
+#include "sputter.h"
+
 enum { OP_NONE = 0, STATUS_SUCCESS = 0, STATUS_FAILED = -1 };
 
 // The sequence that takes up KV cells for kv-limit. No slot has this number.
@@ -82,10 +89,9 @@ IMPORT bool llama_memory_seq_rm(void *memory, int32_t sequence, int32_t from, in
 #define NEXT(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 #endif
 
-// The server loads and decodes on one thread, so this state needs no lock.
-static FILE *orders, *events;
+// The server loads and decodes on one thread at a time, so this state needs no lock.
 static const char *role = "result";
-static bool placing_ballast;
+static bool decoding, placing_ballast;
 
 // A mark is a node of the graph in hand that is muted or watched.
 static struct mark {
@@ -95,44 +101,39 @@ static struct mark {
 } *marks;
 static int n_marks;
 
-// die ends the server with the status that process.go knows as libraryGaveUp.
+// A script that starts the server reaches no hook, and so never joins.
+static void join(void) {
+    static bool tried;
+    if (!tried) sputter_join("ggml", "fail skip stall poison alloc");
+    tried = true;
+}
+
+// say sends one short line. Unlike sputter_tell, it may answer an order.
+__attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
+    char line[512];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(line, sizeof line - 1, format, values);
+    va_end(values);
+    join();
+    sputter_write(line, strlen(strcat(line, "\n")));
+}
+
 static void die(const char *why) {
-    fprintf(stderr, "sputter's library: %s\n", why);
-    _exit(70);
+    say("broken %s", why);
+    _exit(1);
 }
 
 static void *must(void *pointer) {
-    if (!pointer) die("out of memory, or cut off from sputter");
+    if (!pointer) die("the interposer is out of memory");
     return pointer;
 }
 
-// Nothing writes to the lifeline, so the read ends only when sputter has. Even a
-// sputter that is killed leaves no server behind.
-static void *outlive_nobody(void *unused) {
-    char byte;
-    if (read(FD_LIFELINE, &byte, 1) == 0) _exit(0);
-    return unused;
-}
-
-__attribute__((constructor)) static void hold_lifeline(void) {
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, outlive_nobody, NULL) == 0) pthread_detach(thread);
-}
-
-static FILE *out(void) {
-    if (!events) {
-        orders = must(fdopen(FD_ORDERS, "r"));
-        events = must(fdopen(FD_EVENTS, "w"));
-    }
-    return events;
-}
-
 static void describe(const struct tensor *t) {
-    if (ggml_get_name(t) != t->name) die("this build lays out ggml_tensor in an unknown way");
-    fprintf(out(), "%" PRIuPTR " %s %s", (uintptr_t)t, ggml_op_name(t->op), ggml_type_name(t->type));
-    fprintf(out(), " %" PRId64 " %" PRId64 " %zu %" PRIuPTR, t->ne[0], t->ne[1], t->nb[1], (uintptr_t)t->view_src);
-    for (int i = 0; i < 4; i++) fprintf(out(), " %" PRIuPTR, (uintptr_t)t->src[i]);
-    fprintf(out(), " %s\n", t->name);
+    if (ggml_get_name(t) != t->name) die("it lays out ggml_tensor in an unknown way");
+    say("%zu %s %s %" PRId64 " %" PRId64 " %zu %zu %zu %zu %zu %zu %s", (size_t)t, ggml_op_name(t->op), ggml_type_name(t->type),
+        t->ne[0], t->ne[1], t->nb[1], (size_t)t->view_src, (size_t)t->src[0], (size_t)t->src[1], (size_t)t->src[2],
+        (size_t)t->src[3], t->name);
 }
 
 static void mark(struct tensor *node, bool watched) {
@@ -144,8 +145,11 @@ static void mark(struct tensor *node, bool watched) {
 static void send_bytes(const struct tensor *t, size_t offset, size_t size) {
     unsigned char *bytes = must(malloc(size + 1));
     ggml_backend_tensor_get(t, bytes, offset, size);
-    for (size_t i = 0; i < size; i++) fprintf(out(), "%02x", bytes[i]);
-    fputc('\n', out());
+    char *hex = must(malloc(2 * size + 1));
+    for (size_t i = 0; i < size; i++) snprintf(hex + 2 * i, 3, "%02x", bytes[i]);
+    hex[2 * size] = '\n';
+    sputter_write(hex, 2 * size + 1);
+    free(hex);
     free(bytes);
 }
 
@@ -154,34 +158,44 @@ static void fill(struct tensor *t, size_t offset, size_t size, size_t count, siz
     for (size_t i = 0; i < count; i++) ggml_backend_tensor_set(t, &value, offset + i * stride, size);
 }
 
-// obey sends what has been printed, and takes orders until "go N". It returns N.
-static int obey(void *graph) {
-    for (;;) {
-        char line[256], verb[16] = "";
-        uintptr_t a[6] = {0};
-        fflush(out());
-        must(fgets(line, sizeof line, orders));
-        sscanf(line, "%15s %" SCNuPTR " %" SCNuPTR " %" SCNuPTR " %" SCNuPTR " %" SCNuPTR " %" SCNuPTR,
-               verb, &a[0], &a[1], &a[2], &a[3], &a[4], &a[5]);
-        struct tensor *t = (struct tensor *)a[0];
-        if (!strcmp(verb, "go")) {
-            return (int)a[0];
-        } else if (!strcmp(verb, "nodes")) {
-            for (int i = 0; i < ggml_graph_n_nodes(graph); i++) describe(ggml_graph_node(graph, i));
-        } else if (!strcmp(verb, "describe")) {
-            describe(t);
-        } else if (!strcmp(verb, "mute")) {
-            mark(t, false);
-        } else if (!strcmp(verb, "watch")) {
-            mark(t, true);
-        } else if (!strcmp(verb, "read") && a[1] + a[2] <= ggml_nbytes(t)) {
-            send_bytes(t, a[1], a[2]);
-        } else if (!strcmp(verb, "fill") && a[1] + (a[3] - 1) * a[4] + a[2] <= ggml_nbytes(t)) {
-            fill(t, a[1], a[2], a[3], a[4], (uint32_t)a[5]);
-        } else {
-            die("an order is unknown or out of bounds");
-        }
+struct question {
+    void *graph;
+    bool refused;
+};
+
+static void obey(const char *order, void *context) {
+    struct question *question = context;
+    char verb[16] = "";
+    size_t a[6] = {0};
+    sscanf(order, "%15s %zu %zu %zu %zu %zu %zu", verb, &a[0], &a[1], &a[2], &a[3], &a[4], &a[5]);
+    struct tensor *t = (struct tensor *)a[0];
+    if (!strcmp(verb, "refuse")) {
+        question->refused = true;
+    } else if (!strcmp(verb, "nodes")) {
+        for (int i = 0; i < ggml_graph_n_nodes(question->graph); i++) describe(ggml_graph_node(question->graph, i));
+    } else if (!strcmp(verb, "describe")) {
+        describe(t);
+    } else if (!strcmp(verb, "mute")) {
+        mark(t, false);
+    } else if (!strcmp(verb, "watch")) {
+        mark(t, true);
+    } else if (!strcmp(verb, "read") && a[1] + a[2] <= ggml_nbytes(t)) {
+        send_bytes(t, a[1], a[2]);
+    } else if (!strcmp(verb, "fill") && a[1] + (a[3] - 1) * a[4] + a[2] <= ggml_nbytes(t)) {
+        fill(t, a[1], a[2], a[3], a[4], (uint32_t)a[5]);
+    } else {
+        die("an order is unknown or out of bounds");
     }
+}
+
+// refused sends an event, which starts with a number, and obeys until it may go on.
+static bool refused(const char *verb, size_t number, const char *rest, void *graph) {
+    char event[40];
+    struct question question = {graph, false};
+    snprintf(event, sizeof event, "%s %zu", verb, number);
+    join();
+    sputter_ask(event, rest, obey, &question);
+    return question.refused;
 }
 
 // on_node stops the graph after each watched node.
@@ -192,15 +206,14 @@ static bool on_node(struct tensor *node, bool ask, void *graph) {
         }
         return false;
     }
-    fprintf(out(), "node %" PRIuPTR "\n", (uintptr_t)node);
-    obey(graph);
+    refused("node", (size_t)node, NULL, graph);
     return true;
 }
 
 HOOK(int, ggml_backend_sched_graph_compute_async, (void *sched, void *graph)) {
     if (placing_ballast) return STATUS_SUCCESS;
-    fprintf(out(), "graph %d\n", ggml_graph_n_nodes(graph));
-    bool fails = obey(graph);
+    if (!decoding) die("it runs graphs outside llama_decode, as builds that have llama_process do");
+    bool fails = refused("graph", ggml_graph_n_nodes(graph), NULL, graph);
 
     if (n_marks) ggml_backend_sched_set_eval_callback(sched, on_node, graph);
     int status = NEXT(ggml_backend_sched_graph_compute_async)(sched, graph);
@@ -232,7 +245,7 @@ static void place_ballast(void *context, int32_t (*decode)(void *, struct batch)
     placing_ballast = true;
     for (b.n_tokens = most; b.n_tokens > 0;) {
         int32_t status = decode(context, b);
-        if (status < 0) die("this build refuses the sequence that kv-limit fills its context with");
+        if (status < 0) die("it refuses the sequence that kv-limit fills its context with");
         if (status > 0) b.n_tokens /= 2;
     }
     placing_ballast = false;
@@ -241,37 +254,39 @@ static void place_ballast(void *context, int32_t (*decode)(void *, struct batch)
     free(b.seq_id);
 }
 
-static void report_batch(void *context, struct batch b) {
+static bool batch_refused(void *context, struct batch b) {
     void *memory = llama_get_memory(context);
     int held = 0;
     for (uint32_t s = 0; s < llama_n_seq_max(context); s++) held += llama_memory_seq_pos_max(memory, s) + 1;
-    fprintf(out(), "batch %d", held);
+    char *rows;
+    size_t size;
+    FILE *text = must(open_memstream(&rows, &size));
     for (int i = 0; i < b.n_tokens; i++) {
         int output = b.logits ? b.logits[i] : i == b.n_tokens - 1;
-        fprintf(out(), " %d %d %d", b.seq_id ? b.seq_id[i][0] : 0, b.pos ? b.pos[i] : i, output);
+        fprintf(text, "%d %d %d ", b.seq_id ? b.seq_id[i][0] : 0, b.pos ? b.pos[i] : i, output);
     }
-    fputc('\n', out());
+    fclose(text);
+    bool answer = refused("batch", held, rows, NULL);
+    free(rows);
+    return answer;
 }
 
 HOOK(int32_t, llama_decode, (void *context, struct batch b)) {
     static bool crowded;
-    report_batch(context, b);
-    bool crowd = obey(NULL);
+    bool crowd = batch_refused(context, b);
     if (crowd) place_ballast(context, NEXT(llama_decode));
     if (crowded && !crowd) llama_memory_seq_rm(llama_get_memory(context), BALLAST, -1, -1);
     crowded = crowd;
 
+    decoding = true;
     int32_t status = NEXT(llama_decode)(context, b);
-    fprintf(out(), "decoded %d\n", status);
-    fflush(out());
+    decoding = false;
+    say("decoded %d", status);
     return status;
 }
 
 HOOK(void *, ggml_backend_buft_alloc_buffer, (void *type, size_t size)) {
-    if (size > 0 && !placing_ballast) {
-        fprintf(out(), "alloc %zu %s\n", size, role);
-        if (obey(NULL)) return NULL;
-    }
+    if (size > 0 && !placing_ballast && refused("alloc", size, role, NULL)) return NULL;
     return NEXT(ggml_backend_buft_alloc_buffer)(type, size);
 }
 
