@@ -41,6 +41,9 @@ func (f *targetFlags) replayCommand(target string, args ...string) string {
 		if f.ServerBin != "" {
 			words = append(words, "--server-bin="+f.ServerBin)
 		}
+		if f.ServerFailsAtOnce {
+			words = append(words, "--server-fails-at-once")
+		}
 		for _, arg := range f.ServerArg {
 			words = append(words, "--server-arg="+arg)
 		}

@@ -50,7 +50,7 @@ func (c *completion) leaves() bool {
 // moment but one at which the server is held, that would race with its next batch.
 func (c *completion) post(ctx context.Context, client *http.Client, url string) (reply harness.Reply, err error) {
 	r := c.request
-	response, err := postJSON(ctx, client, url+"/completion", map[string]any{
+	response, err := send(ctx, client, url+"/completion", map[string]any{
 		"prompt": c.prompt, "id_slot": c.slot, "n_predict": r.MaxTokens, "ignore_eos": r.IgnoreEOS,
 		"temperature": r.Temperature, "stream": r.Stream || c.leaves(), "return_tokens": true,
 		"seed": r.Seed & math.MaxInt32, // the server takes -1 for a random seed

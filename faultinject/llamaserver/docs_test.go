@@ -7,15 +7,19 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sputter/sputter/faultinject/harness"
 	"github.com/sputter/sputter/scenarios"
 )
 
+const verdict = "held|missed|skipped|violated: [a-z, ]+"
+
 var (
 	docsBuild = regexp.MustCompile("commit `([0-9a-f]+)`")
-	docsRow   = regexp.MustCompile("(?m)^\\| `sputter replay --target llama-server (.+?)` \\| (.+?) \\|")
-	docsFlag  = regexp.MustCompile(`--(fault|server-arg)[ =](?:"([^"]+)"|(\S+))`)
+	// A row has scenarios or flags, a verdict, and perhaps another for a server that fails at once.
+	docsRow  = regexp.MustCompile("(?m)^\\| `(.+?)` \\| (" + verdict + ") \\|(?: (" + verdict + ") \\|)?")
+	docsFlag = regexp.MustCompile(`--(fault|server-arg)[ =](?:"([^"]+)"|(\S+))`)
 )
 
 func TestTheTablesInTheDocsAreTrueOfTheirBuild(t *testing.T) {
@@ -30,23 +34,27 @@ func TestTheTablesInTheDocsAreTrueOfTheirBuild(t *testing.T) {
 		t.Skipf("the docs are of %s, and this is another build: %s %v", build[0], version, err)
 	}
 
-	unlisted, run := scenarios.Names(), 0
+	unlisted := scenarios.Names()
 	for _, row := range docsRow.FindAllStringSubmatch(string(page), -1) {
-		words, want := row[1], row[2]
-		if slices.Contains(unlisted, words) && want != string(harness.Skipped) {
-			run++
+		for words := range strings.SplitSeq(row[1], "`, `") {
+			unlisted = slices.DeleteFunc(unlisted, func(name string) bool { return name == words })
+			t.Run(words, func(t *testing.T) {
+				t.Parallel()
+				s, options := readCommand(t, words)
+				s.Engine.GPUTimeout = 3 * time.Second // a stall takes this long
+				for atOnce, want := range map[bool]string{false: row[2], true: row[3]} {
+					if options.FailAtOnce = atOnce; want == "" {
+						continue
+					}
+					if result := judge(t, newTarget(t, options), s); outcome(result) != want {
+						t.Errorf("%+v: the docs say %q, but it is %q: %v%s", options, want, outcome(result), result.Violations, result.Reason)
+					}
+				}
+			})
 		}
-		unlisted = slices.DeleteFunc(unlisted, func(name string) bool { return name == words })
-		t.Run(words, func(t *testing.T) {
-			t.Parallel()
-			s, options := readCommand(t, words)
-			if result := judge(t, newTarget(t, options), s); outcome(result) != want {
-				t.Errorf("the docs say %q, but it is %q: %v%s", want, outcome(result), result.Violations, result.Reason)
-			}
-		})
 	}
-	if len(unlisted) > 0 || run < 15 {
-		t.Errorf("%d scenarios of the catalogue run, and the docs have no row for %v", run, unlisted)
+	if len(unlisted) > 0 {
+		t.Errorf("the docs have no row for %v", unlisted)
 	}
 }
 

@@ -71,8 +71,11 @@ func replyWithoutInterposer(t *testing.T, server string, s *harness.Scenario) []
 
 func TestAFailureOnMetalGivesAWrongTokenAndThenOnlyErrors(t *testing.T) {
 	t.Parallel()
-	s := scenario(t, keeper, "fail phase=decode nth=3")
-	result := judge(t, newTarget(t, Options{}), s)
+	target := newTarget(t, Options{})
+	result := judge(t, target, scenario(t, keeper, "fail phase=decode nth=3"))
+	if build := target.Versions(); len(build) != 1 || !strings.HasPrefix(build[0], "llama.cpp b") {
+		t.Errorf("the build is %q", build)
+	}
 	clean, reply := result.Clean[0].Tokens, result.Requests[0]
 	if outcome(result) != "violated: prefix, recovery" || len(reply.Tokens) != 4 || !slices.Equal(reply.Tokens[:3], clean[:3]) ||
 		reply.Error == nil || !strings.Contains(reply.Error.Message, "Compute error") {

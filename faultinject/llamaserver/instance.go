@@ -117,11 +117,7 @@ func awaitHealth(ctx context.Context, client *http.Client, log *serverLog) (url 
 }
 
 func healthy(ctx context.Context, client *http.Client, url string) bool {
-	get, err := http.NewRequestWithContext(ctx, http.MethodGet, url+"/health", nil)
-	if err != nil {
-		return false
-	}
-	response, err := client.Do(get)
+	response, err := send(ctx, client, url+"/health", nil)
 	if err != nil {
 		return false
 	}

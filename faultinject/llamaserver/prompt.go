@@ -103,7 +103,7 @@ func (in *instance) tokenize(ctx context.Context, text string, first bool) ([]in
 }
 
 func (in *instance) call(ctx context.Context, route string, request, answer any) error {
-	response, err := postJSON(ctx, in.client, in.url+route, request)
+	response, err := send(ctx, in.client, in.url+route, request)
 	if err != nil {
 		return err
 	}
@@ -115,14 +115,19 @@ func (in *instance) call(ctx context.Context, route string, request, answer any)
 	return nil
 }
 
-func postJSON(ctx context.Context, client *http.Client, url string, request any) (*http.Response, error) {
+// send posts a request as JSON or, if it is nil, gets the URL.
+func send(ctx context.Context, client *http.Client, url string, request any) (*http.Response, error) {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return nil, err
 	}
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	method := http.MethodPost
+	if request == nil {
+		method, body = http.MethodGet, nil
+	}
+	call, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	return client.Do(post)
+	return client.Do(call)
 }

@@ -16,6 +16,7 @@ import (
 	"os/exec"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/faultinject/harness"
@@ -65,9 +66,16 @@ type target struct {
 	args       []string
 	failAtOnce bool
 	library    interpose.Library
+	build      atomic.Value
 }
 
 func (*target) Name() string { return "llama-server" }
+
+// Versions names the server's build for a bug report, once it has run.
+func (t *target) Versions() []string {
+	build, _ := t.build.Load().([]string)
+	return build
+}
 
 func (*target) Skip(s *harness.Scenario) string {
 	return cmp.Or(inexpressible(s), outOfReach(s, runtime.GOOS))
@@ -93,6 +101,12 @@ func (t *target) Open(ctx context.Context, rig *harness.Rig) (harness.Instance, 
 	if err := in.load(ctx); err != nil {
 		in.Close()
 		return nil, err
+	}
+	var props struct {
+		Build string `json:"build_info"`
+	}
+	if t.Versions() == nil && in.call(ctx, "/props", nil, &props) == nil {
+		t.build.Store([]string{"llama.cpp " + props.Build})
 	}
 	return in, nil
 }
