@@ -29,6 +29,9 @@ func Describe(ctx context.Context, name string, progress io.Writer) (Info, error
 		Name: name, Architecture: architecture, Layers: count("block_count"), Width: count("embedding_length"),
 		Vocabulary: len(tokens), Window: min(4096, count("context_length")),
 	}
+	// Most models have neither.
+	info.Experts, _ = source.Int(architecture + ".expert_count")
+	info.Sliding, _ = source.Int(architecture + ".attention.sliding_window")
 	if err := cmp.Or(err, missing); err != nil {
 		return Info{}, fmt.Errorf("%s: %w", name, err)
 	}
@@ -36,8 +39,8 @@ func Describe(ctx context.Context, name string, progress io.Writer) (Info, error
 }
 
 func openMetadata(ctx context.Context, name string, progress io.Writer) (*gguf.File, error) {
-	if name == "builtin" {
-		return gguf.Parse(builtin.GGUF())
+	if data := builtin.Named(name); data != nil {
+		return gguf.Parse(data)
 	}
 	path, err := Locate(ctx, name, progress)
 	if err != nil {

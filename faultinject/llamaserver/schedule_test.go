@@ -97,6 +97,9 @@ request = [
 	ours, theirs := judge(t, harness.Engine(), s), judge(t, newTarget(t, Options{}), s)
 	for i, want := range ours.Requests {
 		got := theirs.Requests[i]
+		if s.Requests[i].Chat {
+			want.Context++ // the server adds a BOS that the template lacks
+		}
 		if !slices.Equal(got.Tokens, want.Tokens) || got.Finish != want.Finish || (got.Error == nil) != (want.Error == nil) || got.Context != want.Context {
 			t.Errorf("request %d: %+v, where the engine gives %+v", i, got, want)
 		}

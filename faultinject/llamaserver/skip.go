@@ -84,8 +84,12 @@ func inexpressibleFault(f faultinject.Fault, alone bool) string {
 	switch f.Kind {
 	case faultinject.Fail, faultinject.Skip, faultinject.Stall, faultinject.KVLimit:
 	case faultinject.Poison:
-		if f.Target == faultinject.Weights {
+		switch f.Target {
+		case faultinject.Logits, faultinject.Hidden, faultinject.KV, faultinject.FreeKV:
+		case faultinject.Weights:
 			return "llama-server's weights are a read-only mapping"
+		default:
+			return fmt.Sprintf("poison cannot find the %s in llama-server's graph", f.Target)
 		}
 	case faultinject.Stub:
 		// Beside another fault, a missing scan is just what the scenario asks for.

@@ -21,6 +21,7 @@ func TestWhatCannotBeExpressedIsSkippedWithItsReason(t *testing.T) {
 		{keeper, "fail path=split", "no path split"},
 		{keeper, "pick", "no pick to overwrite"},
 		{keeper, "poison target=weights", "read-only"},
+		{keeper, "poison target=router", "cannot find the router"},
 		{keeper, "stub op=scan", "no scan kernel"},
 		{keeper, "stub op=argmax", "no argmax kernel"},
 		{keeper, "alloc role=kv", "only in phase load"},
