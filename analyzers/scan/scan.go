@@ -17,13 +17,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/sputter/sputter/analyzers/internal/rule"
 	"github.com/sputter/sputter/analyzers/scan/internal/flow"
 	"github.com/sputter/sputter/analyzers/scan/internal/syntax"
+	"github.com/sputter/sputter/internal/printable"
 )
 
 // Options adjusts a scan. The zero value is the default.
@@ -45,7 +44,7 @@ type Finding struct {
 
 // String gives the line that editors and CI logs understand.
 func (f Finding) String() string {
-	return fmt.Sprintf("%s:%d:%d: %s: %s", printable(f.File), f.Line, f.Column, cmp.Or(f.Rule, "ok"), printable(f.Message))
+	return fmt.Sprintf("%s:%d:%d: %s: %s", printable.Line(f.File), f.Line, f.Column, cmp.Or(f.Rule, "ok"), printable.Line(f.Message))
 }
 
 // A Report is the result of a scan. Its lists are in order of file and position.
@@ -186,12 +185,4 @@ func byPosition(a, b Finding) int {
 		return cmp.Compare(a.File, b.File)
 	}
 	return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
-}
-
-// printable quotes text that could break a line of output or drive a terminal.
-func printable(text string) string {
-	if strings.ContainsFunc(text, unicode.IsControl) {
-		return strconv.Quote(text)
-	}
-	return text
 }

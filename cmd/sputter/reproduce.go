@@ -34,7 +34,11 @@ func operand(path string) string {
 // replayCommand adds to replay's arguments what a scenario file cannot hold.
 func (f *targetFlags) replayCommand(target string, args ...string) string {
 	if target == f.programTarget() {
-		return commandLine(slices.Concat([]string{"replay"}, args, f.judging(), []string{"--"}, f.program))
+		words := slices.Concat([]string{"replay"}, args, f.judging())
+		if f.program != nil {
+			words = append(append(words, "--"), f.program...)
+		}
+		return commandLine(words)
 	}
 	words := []string{"replay", "--target", target}
 	if target == "llama-server" {

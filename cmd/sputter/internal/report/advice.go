@@ -17,6 +17,14 @@ func meaning(class, word string) string {
 	return ""
 }
 
+// effect says what a kind of fault does to a target, or is empty for no kind.
+func (s *Summary) effect(target, kind string) string {
+	if inProgram := meaning("fault in a program", kind); inProgram != "" && len(s.About[target].APIs) > 0 {
+		return inProgram
+	}
+	return meaning("kind of fault", kind)
+}
+
 // unreported reports whether a result rests on a fault that comes with no error.
 func unreported(result *harness.Result) bool { return len(result.Fired) > 0 && !result.Reported }
 

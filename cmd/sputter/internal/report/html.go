@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	_ "embed" // for the page
 	"fmt"
 	"html/template"
@@ -77,27 +78,28 @@ type sectionView struct {
 // words defines the verdicts, and the faults and invariants that the page names.
 func (s *Summary) words() map[string][]glossary.Entry {
 	words := map[string][]glossary.Entry{}
-	add := func(group, class string, names ...string) {
-		for _, name := range names {
-			e := glossary.Entry{Word: name, Meaning: meaning(class, name)}
-			switch {
-			case name == "none":
-				e.Meaning = "No fault: a target may be wrong without one."
-			case e.Meaning == "" && class == "kind of fault":
-				e.Meaning = "poison, of this memory. " + meaning(class, "poison")
-			}
-			if !slices.Contains(words[group], e) {
-				words[group] = append(words[group], e)
+	add := func(group, word, meaning string) {
+		if e := (glossary.Entry{Word: word, Meaning: meaning}); !slices.Contains(words[group], e) {
+			words[group] = append(words[group], e)
+		}
+	}
+	for _, verdict := range []string{"held", "violated", "missed", "skipped"} {
+		add("Verdicts", verdict, meaning("verdict", verdict))
+	}
+	for _, term := range []string{"reported", "unreported"} {
+		add("Verdicts", term, meaning("term", term))
+	}
+	for _, m := range s.overviews {
+		for _, column := range m.Columns() {
+			if column == "none" {
+				add("Faults", column, "No fault: a target may be wrong without one.")
+			} else {
+				add("Faults", column, cmp.Or(s.effect(m.Name, column), "This memory is overwritten, by the fault poison."))
 			}
 		}
 	}
-	add("Verdicts", "verdict", "held", "violated", "missed", "skipped")
-	add("Verdicts", "term", "reported", "unreported")
-	for _, m := range s.overviews {
-		add("Faults", "kind of fault", m.Columns()...)
-	}
 	for _, invariant := range s.judged {
-		add("Invariants", "invariant", string(invariant))
+		add("Invariants", string(invariant), glossary.Invariant(invariant).Holds)
 	}
 	return words
 }

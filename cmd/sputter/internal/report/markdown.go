@@ -80,14 +80,14 @@ func (s *Summary) newBug(f *Finding) (bug, error) {
 		About: s.About[result.Target], Reproducer: f.Reproducer, Count: f.Count,
 		Target: result.Target, Wrong: strings.TrimSuffix(advice.Wrong, "."), Fix: advice.Fix, Notes: result.Notes,
 	}
-	if len(scenario.Command) == 0 {
+	if len(scenario.Command)+len(scenario.CommandFlags) == 0 { // another program has settings of its own
 		b.Settings = &scenario.Engine
 	}
 	if f.unreported() {
 		b.Unreported = meaning("term", "unreported")
 	}
 	for i, firing := range result.Fired {
-		b.Faults = append(b.Faults, injection{firing.Fault.String(), meaning("kind of fault", string(firing.Fault.Kind)), fired(result, i)})
+		b.Faults = append(b.Faults, injection{firing.Fault.String(), s.effect(result.Target, string(firing.Fault.Kind)), fired(result, i)})
 	}
 	for _, api := range b.APIs {
 		b.Means = append(b.Means, meaning("api", api))
