@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/faultinject/harness"
@@ -44,6 +45,7 @@ type exchange struct {
 	messages     []message
 
 	hangUp func()
+	began  time.Time
 	ended  bool
 	// overflow says how the reply passed the window, or is empty.
 	overflow string
@@ -97,7 +99,7 @@ func (x *exchange) Leave(context.Context) {
 func (x *exchange) Start(ctx context.Context) error {
 	c := x.conversation
 	connected, hangUp := context.WithTimeout(ctx, c.limit)
-	x.hangUp = hangUp
+	x.hangUp, x.began = hangUp, time.Now()
 	if c.down != nil {
 		x.fail(c.down.Code, "%s", c.down.Message)
 		x.end()
@@ -190,6 +192,9 @@ func (x *exchange) end() {
 	x.reply.Tokens, x.reply.Text = []int32{}, string(v.withoutIgnored([]byte(text)))
 	if text != "" || x.reply.Finish == engine.FinishStop {
 		v.histories.Keep(x.request.Session, x.messages, []message{{"assistant", text}}, false)
+	}
+	if v.down == nil {
+		v.slowest = max(v.slowest, time.Since(x.began))
 	}
 	x.measure()
 }

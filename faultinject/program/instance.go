@@ -20,6 +20,7 @@ const tracedSites = 1 << 16
 // An instance is a server under a rig's faults.
 type instance struct {
 	*server
+	target   *openai
 	rig      *harness.Rig
 	injector *interpose.Injector
 	// locate has a func for each request, and current is whose sites are being met.
@@ -30,7 +31,7 @@ type instance struct {
 // Open starts a fresh server, unless the target is one that was already running.
 func (o *openai) Open(ctx context.Context, rig *harness.Rig) (harness.Instance, error) {
 	s := rig.Scenario
-	in := &instance{rig: rig, injector: interpose.NewInjector(uint64(s.Seed), s.Faults...), current: device.NoRequest}
+	in := &instance{target: o, rig: rig, injector: interpose.NewInjector(uint64(s.Seed), s.Faults...), current: device.NoRequest}
 	var err error
 	if in.locate, err = o.places(ctx, s); err != nil {
 		return nil, err
@@ -115,5 +116,6 @@ func (in *instance) observe(request int, x *exchange) {
 
 func (in *instance) Close() error {
 	in.stop()
+	in.target.slowest.LoadOrStore(keyOf(workload(in.rig.Scenario)), in.slowest) // the first is the clean one
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sputter/sputter/engine"
@@ -27,6 +28,8 @@ type openai struct {
 	baselines    memo[*harness.Baseline]
 	repeats      memo[*harness.Result]
 	measurements memo[measurement]
+	// slowest has the time of the slowest reply in each workload's clean run.
+	slowest sync.Map
 }
 
 func newOpenAI(l *launcher) *openai {
@@ -64,7 +67,7 @@ func (o *openai) Judge(ctx context.Context, s *harness.Scenario) (*harness.Resul
 }
 
 func (o *openai) judge(ctx context.Context, s *harness.Scenario) (*harness.Result, error) {
-	p, err := o.probe(ctx, s.Engine.Model)
+	p, err := o.probe(ctx, s)
 	switch {
 	case err != nil:
 		return nil, err
@@ -72,7 +75,7 @@ func (o *openai) judge(ctx context.Context, s *harness.Scenario) (*harness.Resul
 		return nil, o.unattached()
 	case o.Skip(s) != "":
 		return nil, unjudged(o.Skip(s))
-	case s.Engine.Ctx > 0 && p.shortest == 0 && slices.ContainsFunc(s.Requests, func(r harness.Request) bool { return r.PromptTokens > 0 }):
+	case s.Engine.Ctx > 0 && p.shortest == 0 && hasFiller(s):
 		return nil, unjudged("a prompt cannot be cut to the window, since the server's usage does not count its tokens")
 	}
 	// Open finds the places too, but an error there would be taken for a failed load.
@@ -155,7 +158,7 @@ func keyOf(s *harness.Scenario) string {
 
 // serve starts a server that has been probed, with limits that suit a scenario.
 func (o *openai) serve(ctx context.Context, s *harness.Scenario, injector *interpose.Injector) (*server, error) {
-	p, err := o.probe(ctx, s.Engine.Model)
+	p, err := o.probe(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -165,9 +168,17 @@ func (o *openai) serve(ctx context.Context, s *harness.Scenario, injector *inter
 		const promptTokensInOneStep = 4
 		tokens += r.MaxTokens + (r.PromptTokens+len(r.Prompt))/promptTokensInOneStep
 	}
-	v, err := o.start(ctx, s, injector, o.limit(p.start, tokens, s))
+	start, reply := o.limit(p.start, tokens, s), o.limit(p.cold+p.warm*time.Duration(tokens)/probeTokens, tokens, s)
+	switch slowest, known := o.slowest.Load(keyOf(workload(s))); {
+	case o.Timeout > 0:
+	case known:
+		reply = max(reply, 2*slowest.(time.Duration))
+	default:
+		start, reply = max(start, startLimit), max(reply, firstReplyLimit)
+	}
+	v, err := o.start(ctx, s, injector, start)
 	if err == nil {
-		v.dialect, v.limit = p.dialect, o.limit(p.cold+p.warm*time.Duration(tokens)/probeTokens, tokens, s)
+		v.dialect, v.limit = p.dialect, reply
 	}
 	return v, err
 }

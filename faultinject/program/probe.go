@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,10 +14,12 @@ import (
 	"github.com/sputter/sputter/faultinject/internal/interpose"
 )
 
-// How long the first start may take, without [Options.Timeout].
+// How long a server may take with no fault, without [Options.Timeout].
 const (
 	startLimit = 2 * time.Minute
 	reachLimit = 10 * time.Second
+	// A prompt of a new shape may make the driver compile shaders, for a minute or more.
+	firstReplyLimit = 5 * time.Minute
 )
 
 // probeTokens is the length of the replies that are timed.
@@ -45,9 +48,9 @@ type probe struct {
 }
 
 // probe returns an error if the server cannot be judged.
-func (o *openai) probe(ctx context.Context, model string) (*probe, error) {
-	return o.probes.get(ctx, model, func() (*probe, error) {
-		p, err := o.firstStart(ctx, model)
+func (o *openai) probe(ctx context.Context, s *harness.Scenario) (*probe, error) {
+	return o.probes.get(ctx, fmt.Sprint(s.Engine.Model, hasFiller(s)), func() (*probe, error) {
+		p, err := o.firstStart(ctx, s.Engine.Model, hasFiller(s))
 		if err != nil && ctx.Err() == nil {
 			// It is not wrapped: a [*harness.Error] would be taken for a verdict.
 			err = errors.New(o.name() + " cannot be judged: " + err.Error())
@@ -56,7 +59,11 @@ func (o *openai) probe(ctx context.Context, model string) (*probe, error) {
 	})
 }
 
-func (o *openai) firstStart(ctx context.Context, model string) (*probe, error) {
+func hasFiller(s *harness.Scenario) bool {
+	return slices.ContainsFunc(s.Requests, func(r harness.Request) bool { return r.PromptTokens > 0 })
+}
+
+func (o *openai) firstStart(ctx context.Context, model string, forFiller bool) (*probe, error) {
 	r := harness.Request{Prompt: dialect{}.filler(0), MaxTokens: probeTokens}
 	p, began, injector, limit := &probe{}, time.Now(), interpose.NewInjector(0), startLimit
 	if o.URL != "" {
@@ -71,7 +78,7 @@ func (o *openai) firstStart(ctx context.Context, model string) (*probe, error) {
 		return nil, err
 	}
 	defer v.stop()
-	p.start, began, v.limit = time.Since(began), time.Now(), cmp.Or(o.Timeout, startLimit)
+	p.start, began, v.limit = time.Since(began), time.Now(), cmp.Or(o.Timeout, firstReplyLimit)
 
 	first, err := v.greet(ctx, model, r)
 	if err != nil {
@@ -90,10 +97,13 @@ func (o *openai) firstStart(ctx context.Context, model string) (*probe, error) {
 		return nil, fmt.Errorf("two replies to one prompt differ at temperature 0: %s, and then %s", a, b)
 	}
 
-	const padding = 8
-	padded, err := v.ask(ctx, harness.Request{Prompt: dialect{}.filler(padding), MaxTokens: 1})
-	if p.dialect = v.dialect; first.usage.Prompt > 0 && padded.usage.Prompt == first.usage.Prompt+padding {
-		p.shortest = first.usage.Prompt
+	if p.dialect = v.dialect; forFiller {
+		const padding = 8
+		var padded *exchange
+		padded, err = v.ask(ctx, harness.Request{Prompt: dialect{}.filler(padding), MaxTokens: 1})
+		if first.usage.Prompt > 0 && padded.usage.Prompt == first.usage.Prompt+padding {
+			p.shortest = first.usage.Prompt
+		}
 	}
 	if hellos := injector.Hellos(); len(hellos) > 0 {
 		o.first.Store(&cleanRun{hellos: hellos, warnings: injector.Warnings(), versions: injector.Versions()})

@@ -23,6 +23,8 @@ type server struct {
 	// window is 0 if it is not known, and limit is how long a reply may take.
 	window int
 	limit  time.Duration
+	// slowest is the longest that a reply has taken, within the limit.
+	slowest time.Duration
 
 	histories drive.Histories[message]
 	// down is how every request ends once the server has gone, or has hung.

@@ -18,7 +18,7 @@ func TestLlamaCppOverHTTP(t *testing.T) {
 		"oom-decode":         "held server_error",
 		"stream-error-field": "violated recovery", // llama.cpp never replaces a lost device
 		"repeated-token":     "violated prefix",
-		"cancel-cascade":     "held",
+		"cancelled-slots":    "held",
 	} {
 		s, err := scenarios.Get(name)
 		if err != nil {
