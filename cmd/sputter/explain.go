@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -127,7 +128,7 @@ func (e *explainCommand) printFindings(c *console, found []diagnose.Finding) err
 		}
 		return c.printJSON(explanation{first.Faults, first.Scenarios, command, found})
 	case e.TOML:
-		s, err := findingScenario(&found[0])
+		s, err := e.scenario(&found[0])
 		if err != nil {
 			return err
 		}
@@ -163,43 +164,52 @@ func engineReplay(f *diagnose.Finding) string {
 	return `sputter replay --fault "` + strings.Join(f.Faults, `" --fault "`) + `"`
 }
 
-// programCommands put a finding's fault into the user's program: once, and then
-// at every site. They leave out the keys that only sputter's engine has.
-func (e *explainCommand) programCommands(f *diagnose.Finding) []string {
-	program := " -- COMMAND"
-	if len(e.Program) > 0 {
-		program = " --"
-		for _, word := range e.Program {
-			program += " " + shellWord(word)
-		}
-	}
-	switch kind := faultinject.Kind(f.Kind()); kind {
+// programFault is a finding's fault without the keys that only sputter's engine has.
+func programFault(f *diagnose.Finding) string {
+	switch words := strings.Fields(f.Faults[0]); faultinject.Kind(words[0]) {
 	case faultinject.Fail:
-		cause := strings.Fields(f.Faults[0])[1]
-		return []string{`sputter replay --fault "fail ` + cause + `"` + program, "sputter sweep" + program}
-	case faultinject.Alloc:
-		return []string{"sputter replay --fault alloc" + program, "sputter sweep" + program}
-	case faultinject.Skip, faultinject.Stall:
-		return []string{"sputter replay --fault " + string(kind) + program, "sputter sweep --silent" + program}
-	case faultinject.Poison, faultinject.Pick:
-		return []string{"sputter replay --fault poison" + program, "sputter sweep --silent" + program}
+		return "fail " + words[1]
+	case faultinject.Pick:
+		return "poison"
 	default:
+		return words[0]
+	}
+}
+
+// programCommands put a finding's fault into the user's program: once, and then
+// at every site.
+func (e *explainCommand) programCommands(f *diagnose.Finding) []string {
+	program := " -- " + cmp.Or(shellLine(e.Program), "COMMAND")
+	if !needsFault(f) {
 		// Only a server can show what it does with a full window.
 		if !strings.Contains(program, "{port}") {
 			program = " --url URL --ctx N"
 		}
 		return []string{"sputter replay prompt-too-long kv-overflow" + program}
 	}
+	fault, sweep := programFault(f), "sputter sweep"
+	if !faultinject.MustParse(fault).Reported() {
+		sweep += " --silent"
+	}
+	return []string{`sputter replay --fault "` + fault + `"` + program, sweep + program}
 }
 
-// findingScenario holds none of the log's own text.
-func findingScenario(f *diagnose.Finding) (*harness.Scenario, error) {
-	if len(f.Faults) == 0 {
+// needsFault is false for a want of room, which long requests bring about in any engine.
+func needsFault(f *diagnose.Finding) bool {
+	return len(f.Faults) > 0 && f.Kind() != string(faultinject.KVLimit)
+}
+
+// scenario is for the user's program, if one is given. It holds none of the log's text.
+func (e *explainCommand) scenario(f *diagnose.Finding) (*harness.Scenario, error) {
+	faults := f.Faults
+	if len(e.Program) > 0 && needsFault(f) {
+		faults = []string{programFault(f)}
+	} else if len(faults) == 0 {
 		return scenarios.Get(f.Scenarios[0])
 	}
 	s := defaultScenario()
 	s.Title, s.Symptom, s.Source = f.What, f.Sees, f.Source
-	for _, spec := range f.Faults {
+	for _, spec := range faults {
 		s.Faults = append(s.Faults, faultinject.MustParse(spec))
 	}
 	return s, nil

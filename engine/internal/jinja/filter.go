@@ -110,13 +110,13 @@ func absolute(r *run, value any, _ arguments) any {
 	if r.order(value, 0) < 0 {
 		return r.operate("-", 0, value)
 	}
-	return value
+	return r.operate("+", 0, value)
 }
 
 func round(_ *run, value any, a arguments) any {
 	digits, method := integer(a.get(0, "precision", 0)), a.get(1, "method", "common")
-	if is[int](value) && method == "common" && digits >= 0 {
-		return value
+	if !is[float64](value) && method == "common" && digits >= 0 {
+		return integer(value)
 	}
 	x, isNumber := float(value)
 	if !isNumber {

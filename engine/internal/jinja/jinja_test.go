@@ -11,6 +11,7 @@ import (
 
 	"github.com/sputter/sputter/engine/internal/checkpointtest"
 	"github.com/sputter/sputter/engine/internal/jinja"
+	"github.com/sputter/sputter/internal/mangle"
 )
 
 var references = flag.String("references", "testdata/references.jsonl", "the output of testdata/references.py")
@@ -110,8 +111,10 @@ func TestCancellationStopsARendering(t *testing.T) {
 
 // FuzzRender holds that no template panics.
 func FuzzRender(f *testing.F) {
+	var samples []string
 	for _, seed := range checkpointtest.Records[reference](f, *references) {
-		f.Add(seed.Template)
+		samples = append(samples, seed.Template)
 	}
-	f.Fuzz(func(t *testing.T, source string) { _, _ = render(t.Context(), source, nil) })
+	mangle.Seed(f, 1000, samples...)
+	f.Fuzz(func(t *testing.T, source []byte) { _, _ = render(t.Context(), string(source), nil) })
 }

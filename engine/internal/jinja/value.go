@@ -254,6 +254,9 @@ func (r *run) attribute(value any, name string) any {
 // item is value[key], which prefers a key to a method.
 func (r *run) item(value, key any) any {
 	name, isName := key.(string)
+	if is[bool](key) && !is[*dict](value) {
+		key = integer(key)
+	}
 	switch v := value.(type) {
 	case undefined:
 		return misuse(v, "")
