@@ -124,7 +124,11 @@ func wantAsInLlamaCpp(t *testing.T, path, text string) {
 	stem := filepath.Join(dir, "llamacpp-"+strings.TrimSuffix(filepath.Base(path), ".gguf"))
 	r := reference{Text: text, Prompt: readWords[int32](t, stem+"-tokens.bin"), Logits: readWords[float32](t, stem+".bin")}
 	r.Tokens = []int32{int32(slices.Index(r.Logits, slices.Max(r.Logits)))}
-	wantLogits(t, r.hold(t, loadWithF32KV(t, path)), r.Logits, 1e-4)
+	model, bound := loadWithF32KV(t, path), 1e-4
+	if model.File().Info().Architecture == "gemma3" {
+		bound = 1e-3 // llama.cpp looks GELU up in a table of f16
+	}
+	wantLogits(t, r.hold(t, model), r.Logits, bound)
 }
 
 func readWords[T int32 | float32](t *testing.T, path string) []T {
