@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sputter/sputter/cmd/sputter/internal/report"
+	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/faultinject/explore"
 	"github.com/sputter/sputter/faultinject/harness"
 )
@@ -82,13 +83,12 @@ func (w *sweepCommand) workloads(c *console) ([]*harness.Scenario, error) {
 		list = append(list, defaultScenario())
 	default:
 		list = explore.Workloads()
-		file, err := w.openFile(c)
+		info, err := engine.Describe(c.ctx, w.name(), c.stderr)
 		if err != nil {
 			return nil, err
 		}
-		defer file.Close()
-		if sliding := file.Info().Sliding; sliding > 0 {
-			list = append(list, explore.PastWindow(sliding))
+		if info.Sliding > 0 && info.Sliding < info.Window {
+			list = append(list, explore.PastWindow(info.Sliding))
 		}
 	}
 	for _, s := range list {
