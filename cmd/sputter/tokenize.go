@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"strconv"
@@ -44,19 +43,23 @@ func (t *tokenizeCommand) Run(c *console) error {
 	if err != nil {
 		return err
 	}
-	// The ids are written as they are spelt: all of them would take many times the input.
+	// The ids are written in pieces: all of them would take many times the input.
 	start, between, end := "", " ", "\n"
 	if t.JSON {
 		start, between, end = `{"tokens":[`, ",", "]}\n"
 	}
-	out := bufio.NewWriter(c.stdout)
-	out.WriteString(start)
+	piece := []byte(start)
 	for i, id := range ids {
 		if i > 0 {
-			out.WriteString(between)
+			piece = append(piece, between...)
 		}
-		out.Write(strconv.AppendInt(out.AvailableBuffer(), int64(id), 10))
+		if piece = strconv.AppendInt(piece, int64(id), 10); len(piece) > 1<<16 {
+			if _, err := c.stdout.Write(piece); err != nil {
+				return err
+			}
+			piece = piece[:0]
+		}
 	}
-	out.WriteString(end)
-	return out.Flush()
+	_, err = c.stdout.Write(append(piece, end...))
+	return err
 }
