@@ -45,6 +45,10 @@ type Config struct {
 	PromptCache int64
 	// Timeout is the deadline of a command buffer. The default is 30 seconds.
 	Timeout time.Duration
+	// Audit also catches wrong but finite numbers, as [ErrCorrupt]. It does all
+	// work twice, on second copies of the weights, KV and scratch, which the
+	// device's budget does not count.
+	Audit bool
 
 	// Logger is told each session's decode path. The default discards.
 	Logger *slog.Logger
@@ -85,7 +89,7 @@ func (c *Config) defaultCache(positionSize float64, budget int64) int64 {
 }
 
 func (c *Config) forPasses() pass.Config {
-	config := pass.Config{KV: c.KV, RopeSegment: c.Window, Chunk: c.Chunk, ExpertSlots: c.ExpertSlots, Timeout: c.Timeout}
+	config := pass.Config{KV: c.KV, RopeSegment: c.Window, Chunk: c.Chunk, ExpertSlots: c.ExpertSlots, Timeout: c.Timeout, Audit: c.Audit}
 	if c.DebugLogits {
 		config.Debug = c.Logger
 	}

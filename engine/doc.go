@@ -21,5 +21,5 @@
 //
 // On one device with one KV mode, logits are the same bits whatever the decode
 // path, prefill chunk, thread count or batch. A wrong but finite number, such as
-// a flipped weight, is beyond what the guards can see.
+// a flipped weight, is seen only under [Config.Audit].
 package engine

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/sputter/sputter/engine/device"
+	"github.com/sputter/sputter/engine/internal/audit"
 	"github.com/sputter/sputter/engine/internal/kv"
 	"github.com/sputter/sputter/engine/internal/pass"
 )
@@ -31,6 +32,8 @@ const (
 	ErrTimeout Code = "gpu_timeout"
 	// ErrNonfinite is a pick that cannot be trusted. See [Reason].
 	ErrNonfinite Code = "nonfinite_logits"
+	// ErrCorrupt is a wrong but finite result, which [Config.Audit] found.
+	ErrCorrupt Code = "corrupt_result"
 	// ErrInternal is a recovered panic.
 	ErrInternal Code = "internal_error"
 )
@@ -92,6 +95,8 @@ func classify(err error) error {
 		return err
 	case badPick:
 		return &Error{Code: ErrNonfinite, Reason: Reason(pick.Reason), cause: fmt.Errorf("%w; --debug-logits shows each row", err)}
+	case errors.Is(err, audit.ErrCorrupt):
+		return errorf(ErrCorrupt, "%w; what it read has been dropped, so try again, and suspect the device or its memory if it recurs", err)
 	case tooLong:
 		return errorf(ErrContextLength, "%w; raise --ctx", err)
 	case errors.Is(err, pass.ErrTooLarge):

@@ -27,7 +27,7 @@ func init() {
 		codes: func(f *Fault) []string {
 			switch f.Op {
 			case device.Argmax:
-				return []string{codeNonfinite}
+				return []string{codeNonfinite, codeCorrupt}
 			case device.Receipt, device.LoadExpert:
 				return []string{codeCommandBuffer}
 			default: // What a missing kernel leaves in memory is undefined.

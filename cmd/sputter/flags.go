@@ -76,6 +76,7 @@ type engineFlags struct {
 
 // passFlags are the engine's flags that ladder does not take as lists.
 type passFlags struct {
+	Audit       bool     `help:"Also catch wrong but finite numbers, by doing all work twice in twice the memory."`
 	Ctx         count    `placeholder:"N" help:"The session's window (default: 4096, or the trained window if smaller)."`
 	Chunk       count    `placeholder:"N" help:"The most prompt tokens in one command buffer (default: 512)."`
 	GPUTimeout  deadline `placeholder:"D" help:"A command buffer's deadline (default: 30s)."`
@@ -90,7 +91,7 @@ func (f passFlags) debugLogits() bool {
 // config leaves out Ctx, which is a session's: a model always loads at its default.
 func (f engineFlags) config(c *console) engine.Config {
 	return engine.Config{
-		Path: f.Path, KV: f.KV, Chunk: int(f.Chunk), ExpertSlots: int(f.ExpertSlots), Timeout: time.Duration(f.GPUTimeout),
+		Path: f.Path, KV: f.KV, Chunk: int(f.Chunk), ExpertSlots: int(f.ExpertSlots), Audit: f.Audit, Timeout: time.Duration(f.GPUTimeout),
 		Logger: c.logger, DebugLogits: f.debugLogits(),
 	}
 }

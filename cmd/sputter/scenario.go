@@ -76,6 +76,7 @@ func (f *scenarioFlags) override(s *harness.Scenario) error {
 	e := &s.Engine
 	e.Model, e.Device = cmp.Or(f.Model, e.Model), cmp.Or(string(f.Device), e.Device)
 	e.Path, e.KV = cmp.Or(f.Path, e.Path), cmp.Or(f.KV, e.KV)
+	e.Audit = e.Audit || f.Audit
 	e.ExpertSlots = cmp.Or(int(f.ExpertSlots), e.ExpertSlots)
 	e.Ctx, e.Chunk = cmp.Or(int(f.Ctx), e.Ctx), cmp.Or(int(f.Chunk), e.Chunk)
 	e.Memory, e.Threads = cmp.Or(faultinject.Size(f.Memory), e.Memory), cmp.Or(int(f.Threads), e.Threads)

@@ -21,7 +21,7 @@ type health struct {
 
 // deviceErrors leaves out a full window or KV budget, which say nothing against
 // the device.
-var deviceErrors = []engine.Code{engine.ErrOutOfMemory, engine.ErrCommandBuffer, engine.ErrTimeout, engine.ErrNonfinite, engine.ErrInternal}
+var deviceErrors = []engine.Code{engine.ErrOutOfMemory, engine.ErrCommandBuffer, engine.ErrTimeout, engine.ErrNonfinite, engine.ErrCorrupt, engine.ErrInternal}
 
 // note takes the error that a request ended in.
 func (h *health) note(err error) {

@@ -106,7 +106,7 @@ func (r *Rig) modelAndDevice(ctx context.Context) (*engine.File, device.Device, 
 }
 
 func (s *Settings) config() engine.Config {
-	return engine.Config{Path: s.Path, KV: s.KV, Window: s.DefaultCtx, Chunk: s.Chunk, ExpertSlots: s.ExpertSlots, Timeout: s.GPUTimeout}
+	return engine.Config{Path: s.Path, KV: s.KV, Window: s.DefaultCtx, Chunk: s.Chunk, ExpertSlots: s.ExpertSlots, Timeout: s.GPUTimeout, Audit: s.Audit}
 }
 
 // window is the window of a request's session.

@@ -54,6 +54,7 @@ type Settings struct {
 	DefaultCtx  int              `toml:"default_ctx"`
 	Chunk       int              `toml:"chunk"`
 	ExpertSlots int              `toml:"expert_slots,omitzero"`
+	Audit       bool             `toml:"audit,omitempty"`
 	Memory      faultinject.Size `toml:"memory"`
 	GPUTimeout  time.Duration    `toml:"gpu_timeout"`
 	Threads     int              `toml:"threads"`
@@ -223,7 +224,7 @@ func (r *Request) validate() error {
 	)
 	if r.Expect != nil { // other targets have codes of their own
 		err = cmp.Or(err, oneOf("error", r.Expect.Error, oracle.NoError, engine.ErrContextLength, engine.ErrKVExhausted,
-			engine.ErrOutOfMemory, engine.ErrCommandBuffer, engine.ErrTimeout, engine.ErrNonfinite, engine.ErrInternal))
+			engine.ErrOutOfMemory, engine.ErrCommandBuffer, engine.ErrTimeout, engine.ErrNonfinite, engine.ErrCorrupt, engine.ErrInternal))
 	}
 	for _, expect := range r.ExpectOn {
 		err = cmp.Or(err, expect.validate())

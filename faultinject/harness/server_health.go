@@ -23,7 +23,7 @@ func (s *serverInstance) probeHealth(ctx context.Context, probe trace.Probe) (er
 
 func endedInDeviceError(r Reply) bool {
 	return slices.Contains([]engine.Code{
-		engine.ErrOutOfMemory, engine.ErrCommandBuffer, engine.ErrTimeout, engine.ErrNonfinite, engine.ErrInternal,
+		engine.ErrOutOfMemory, engine.ErrCommandBuffer, engine.ErrTimeout, engine.ErrNonfinite, engine.ErrCorrupt, engine.ErrInternal,
 	}, r.code())
 }
 

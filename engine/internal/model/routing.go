@@ -51,11 +51,16 @@ func (r *Routing) ReadChoices() error {
 	return r.Buffer.Read(0, Bytes(r.Choices))
 }
 
+// Receipts is where Copies write theirs.
+func (r *Routing) Receipts() device.View {
+	return r.view(len(r.Choices), device.Shape{Type: device.I32, Rows: len(stacks) * len(r.Copies), Cols: 1})
+}
+
 // ReadReceipts reads those of Copies, once their command buffer has ended and
 // before its choices are read. It returns the first copy that lacks one, if any.
 func (r *Routing) ReadReceipts(receipt int32) (*Copy, error) {
 	receipts := r.answer[:len(stacks)*len(r.Copies)]
-	if err := r.Buffer.Read(4*len(r.Choices), Bytes(receipts)); err != nil {
+	if err := r.Buffer.Read(r.Receipts().Offset, Bytes(receipts)); err != nil {
 		return nil, err
 	}
 	if i := slices.IndexFunc(receipts, func(word int32) bool { return word != receipt }); i >= 0 {

@@ -85,7 +85,7 @@ func (p *Pass) funnel(output int) error {
 	if !p.model.InVocabulary(pick) {
 		return p.badPick(output, "range", fmt.Sprintf("the device picked id %d, outside the vocabulary of %d", pick, p.model.spec.Vocabulary))
 	}
-	return nil
+	return p.auditOutput(output)
 }
 
 // InVocabulary reports whether id is a token's.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sputter/sputter/engine/device"
 	"github.com/sputter/sputter/engine/internal/arch"
+	"github.com/sputter/sputter/engine/internal/audit"
 	"github.com/sputter/sputter/engine/internal/kv"
 	"github.com/sputter/sputter/engine/internal/model"
 )
@@ -31,6 +32,8 @@ type Config struct {
 	// ExpertSlots is how many experts of each layer the device holds.
 	ExpertSlots int
 	Timeout     time.Duration
+	// Audit does all work twice, and compares the results.
+	Audit bool
 	// Debug, unless nil, is told how each command buffer ended and what it left.
 	Debug *slog.Logger
 }
@@ -44,6 +47,7 @@ type Model struct {
 	file    *model.File
 	spec    *arch.Spec
 	device  device.Device
+	audit   *audit.Device // nil, or device
 	config  Config
 	weights *model.Weights
 	// budget bounds both the working set of a command buffer and all KV pages.
@@ -57,6 +61,10 @@ type Model struct {
 // Load puts a model's weights on a device.
 func Load(file *model.File, dev device.Device, config Config, why Purpose) (_ *Model, err error) {
 	m := &Model{file: file, spec: file.Spec(), device: dev, config: config, budget: dev.Info().Memory}
+	if config.Audit {
+		m.audit = &audit.Device{Device: dev}
+		m.device = m.audit
+	}
 	m.Pool = kv.NewPool(m.allocate, m.spec, config.KV, m.budget)
 	if m.weights, err = file.Upload(m.allocate, config.ExpertSlots, why.BufferSpec()); err != nil {
 		return nil, err

@@ -152,6 +152,9 @@ func (p *Pass) check(ctx context.Context) (err error) {
 	if p.frame.receipt() != p.receipt {
 		return fmt.Errorf("%v: the command buffer reported success, but left no receipt: it did not run", p.label)
 	}
+	if err := p.checkTwin(ctx); err != nil {
+		return err
+	}
 	return p.checkRouting()
 }
 
