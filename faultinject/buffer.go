@@ -16,8 +16,8 @@ type buffer struct {
 	spec   device.BufferSpec
 	record *witness.Buffer
 	number int
-	// stored is how many positions of a KV page the latest store left.
-	stored atomic.Int32
+	// A KV page holds so many positions from first, as the latest store left it.
+	first, stored atomic.Int32
 
 	// The rest is guarded by device.mu.
 	poisoned device.Buffer // stands in for spoiled weights

@@ -41,14 +41,14 @@ func (c *command) swapPage(f fill, attention *device.Op) {
 		if b.spec.Layer != f.page.spec.Layer {
 			n += 2
 		}
-		if slices.Contains(attention.KV.Pages, device.Buffer(b)) {
+		if b.spec.Owner == f.page.spec.Owner || slices.Contains(attention.KV.Pages, device.Buffer(b)) {
 			n++
 		}
 		return n
 	}
 	var other *buffer
 	for b := range c.device.pages {
-		if b != f.page && b.spec.Size == f.page.spec.Size && int(b.stored.Load()) >= stored &&
+		if !b.copies(f.page) && b.spec.Size == f.page.spec.Size && int(b.stored.Load()) >= stored &&
 			(other == nil || cmp.Or(rank(b)-rank(other), b.number-other.number) < 0) {
 			other = b
 		}

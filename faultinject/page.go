@@ -22,12 +22,22 @@ func noteStore(store *device.Op) {
 	for i := bound.From; i < min(bound.To, len(store.KV.Pages)); i++ {
 		filled := int32(min(end-i*device.PagePositions, device.PagePositions))
 		if page, _ := pageOf(store, i*device.PagePositions); page != nil {
-			page.stored.Store(filled)
+			page.holds(i, filled)
 		}
 		if sealed, ok := store.KV.Pages[i].(*buffer); ok && filled == device.PagePositions {
-			sealed.stored.Store(filled)
+			sealed.holds(i, filled)
 		}
 	}
+}
+
+func (b *buffer) holds(page int, positions int32) {
+	b.first.Store(int32(page * device.PagePositions))
+	b.stored.Store(positions)
+}
+
+// copies reports whether b is that page itself, or its owner's second copy of it.
+func (b *buffer) copies(page *buffer) bool {
+	return b.spec.Owner == page.spec.Owner && b.spec.Layer == page.spec.Layer && b.first.Load() == page.first.Load()
 }
 
 // words is some bytes of a buffer, as one row.
