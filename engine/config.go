@@ -89,7 +89,7 @@ func (c *Config) defaultCache(positionSize float64, budget int64) int64 {
 }
 
 func (c *Config) forPasses() pass.Config {
-	config := pass.Config{KV: c.KV, RopeSegment: c.Window, Chunk: c.Chunk, ExpertSlots: c.ExpertSlots, Timeout: c.Timeout, Audit: c.Audit}
+	config := pass.Config{KV: c.KV, RopeSegment: c.Window, Chunk: c.Chunk, ExpertSlots: c.ExpertSlots, Audit: c.Audit, Timeout: c.Timeout}
 	if c.DebugLogits {
 		config.Debug = c.Logger
 	}

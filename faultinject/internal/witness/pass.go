@@ -141,8 +141,7 @@ func (w *Witness) experts(c *Command, op *device.Op) {
 
 func (w *Witness) logits(c *Command, op *device.Op, row int, ran bool) {
 	r, position := w.rowOf(c, op.Row+row)
-	// A prefill over old positions rebuilds the cache, and yields no token there.
-	if r == nil || (c.label.Phase == device.PhasePrefill && sound(r.passes[position])) {
+	if r == nil {
 		return
 	}
 	pass := trace.Pass{Ran: ran, Unloaded: r.unloaded}
@@ -152,7 +151,12 @@ func (w *Witness) logits(c *Command, op *device.Op, row int, ran bool) {
 	if ran {
 		w.inspect(op.Dst.Slice(row, 1), &pass)
 	}
-	r.passes[position] = pass
+	// A prefill over old positions rebuilds the cache, and yields no token there. But
+	// a sound one where the request had got no further is a retry, and does.
+	retries := sound(pass) && r.reach <= position+1
+	if c.label.Phase != device.PhasePrefill || !sound(r.passes[position]) || retries {
+		r.passes[position] = pass
+	}
 }
 
 var seed = maphash.MakeSeed()
