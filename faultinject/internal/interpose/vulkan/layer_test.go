@@ -112,6 +112,7 @@ func TestAMissingHeaderNamesItsPackage(t *testing.T) {
 	command(t, "probe")
 	t.Setenv("SPUTTER_CACHE", t.TempDir())
 	t.Setenv("CC", "cc -nostdinc")
+	t.Setenv("CPATH", "")
 	if _, err := vulkan.Interposer.Build(t.Context()); err == nil || !strings.Contains(err.Error(), "install libvulkan-dev") {
 		t.Errorf("got %v", err)
 	}

@@ -1,6 +1,7 @@
 package vulkan_test
 
 import (
+	"regexp"
 	"testing"
 	"time"
 
@@ -37,6 +38,16 @@ func TestVerdicts(t *testing.T) {
 				t.Errorf("got %s, want %s: %+v", got, c.want, result.Requests)
 			}
 		})
+	}
+}
+
+func TestReportsCanNameTheDriver(t *testing.T) {
+	for _, line := range []string{"probe", "probe old"} {
+		e := explorer(t, program.Options{Args: command(t, line)})
+		replay(t, e, scenario())
+		if got := e.Target.(interface{ Versions() []string }).Versions(); len(got) != 1 || !regexp.MustCompile(`^Vulkan 1\.\d on llvmpipe .* Mesa \d`).MatchString(got[0]) {
+			t.Errorf("%s: got %q", line, got)
+		}
 	}
 }
 

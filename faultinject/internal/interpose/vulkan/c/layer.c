@@ -6,6 +6,7 @@ struct instance {
     VkInstance handle;
     PFN_vkGetInstanceProcAddr next_address;
     PFN_vkDestroyInstance next_destroy;
+    PFN_vkGetPhysicalDeviceProperties2 next_properties;
 };
 
 // A dispatchable handle points to the loader's table, which an instance shares
@@ -66,7 +67,7 @@ static VkResult hook_CreateInstance(const VkInstanceCreateInfo *info, const VkAl
 
     // On Vulkan 1.0, the timeline semaphores that stalls use depend on this extension.
     const char *wanted = VK_KHR_GET_PHYSICAL_DEVICE_PROPERTIES_2_EXTENSION_NAME;
-    bool needed = !info->pApplicationInfo || info->pApplicationInfo->apiVersion < VK_API_VERSION_1_1;
+    bool old = !info->pApplicationInfo || info->pApplicationInfo->apiVersion < VK_API_VERSION_1_1, needed = old;
     LIST(const char *) extensions = {0};
     for (uint32_t i = 0; i < info->enabledExtensionCount; i++) {
         APPEND(extensions, info->ppEnabledExtensionNames[i]);
@@ -80,7 +81,8 @@ static VkResult hook_CreateInstance(const VkInstanceCreateInfo *info, const VkAl
     VkResult result = ((PFN_vkCreateInstance)next(NULL, "vkCreateInstance"))(&extended, host, out);
     free(extensions.at);
     if (result != VK_SUCCESS) return result;
-    struct instance instance = {*out, next, (PFN_vkDestroyInstance)next(*out, "vkDestroyInstance")};
+    struct instance instance = {*out, next, (PFN_vkDestroyInstance)next(*out, "vkDestroyInstance"),
+                                (PFN_vkGetPhysicalDeviceProperties2)next(*out, old ? "vkGetPhysicalDeviceProperties2KHR" : "vkGetPhysicalDeviceProperties2")};
     add_owner(*out, duplicate(&instance, sizeof instance));
     return result;
 }
@@ -104,11 +106,12 @@ static void load_commands(struct device *d, PFN_vkGetDeviceProcAddr next, const 
 }
 
 static void describe_device(const struct instance *instance, VkPhysicalDevice physical) {
-    VkPhysicalDeviceProperties p;
-    ((PFN_vkGetPhysicalDeviceProperties)instance->next_address(instance->handle, "vkGetPhysicalDeviceProperties"))(physical, &p);
-    char about[sizeof p.deviceName + 64];
-    snprintf(about, sizeof about, "Vulkan %u.%u.%u on %s, driver 0x%x", VK_API_VERSION_MAJOR(p.apiVersion), VK_API_VERSION_MINOR(p.apiVersion),
-             VK_API_VERSION_PATCH(p.apiVersion), p.deviceName, p.driverVersion);
+    VkPhysicalDeviceDriverProperties driver = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
+    VkPhysicalDeviceProperties2 device = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &driver};
+    instance->next_properties(physical, &device);
+    char about[sizeof device.properties.deviceName + sizeof driver.driverInfo + 32];
+    snprintf(about, sizeof about, "Vulkan %u.%u on %s %s", VK_API_VERSION_MAJOR(device.properties.apiVersion),
+             VK_API_VERSION_MINOR(device.properties.apiVersion), device.properties.deviceName, driver.driverInfo);
     sputter_about(about);
 }
 
