@@ -1,10 +1,8 @@
 package vulkan_test
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -117,25 +115,3 @@ func TestAMissingHeaderNamesItsPackage(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
-
-// BenchmarkSubmission times a submission and its wait, with the layer and without, in turn.
-func BenchmarkSubmission(b *testing.B) {
-	args := command(b, "probe bench=2000")
-	var bare, layered []float64
-	for b.Loop() {
-		without, err := plainly(args...)
-		with, _, _ := under(b, args)
-		a, errA := strconv.ParseFloat(strings.TrimSpace(without), 64)
-		c, errC := strconv.ParseFloat(strings.TrimSpace(with), 64)
-		if err := cmp.Or(err, errA, errC); err != nil {
-			b.Fatal(err)
-		}
-		bare, layered = append(bare, a/1000), append(layered, c/1000)
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(bare), "bare-µs")
-	b.ReportMetric(median(layered), "layered-µs")
-	b.ReportMetric(median(layered)-median(bare), "added-µs")
-}
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
