@@ -12,8 +12,8 @@ import (
 )
 
 // BenchmarkSubmission times a submission and its wait, with the layer and without,
-// in turn. The CPU time is that of sputter and the program together, and so holds
-// on a busy machine.
+// in turn. The time is the median. The CPU time is the mean, over every thread of
+// sputter and the program.
 func BenchmarkSubmission(b *testing.B) {
 	const submissions = 5000
 	args := command(b, fmt.Sprint("probe bench=", submissions))

@@ -71,7 +71,7 @@ func TestRareCases(t *testing.T) {
 		{"a fill after the copy stays", "overwritten", []string{"ok ok 1 2 0 0 0", "ok ok 2 -nan 0 0 0", "ok ok 3 6 0 0 0", "ok ok 4 8 0 0 0"}, "poison nth=2"},
 		{"a wait before its signal goes through", "early", []string{"ok ok"}, "stall for=1ms nth=2"},
 		{"a loss ends a wait before its signal, and one on another thread", "early", []string{"lost lost"}, "fail error=hang nth=2"},
-		{"kernel= matches a pipeline's name", "labelled", changed("oom"), "fail error=oom kernel=doub* nth=2"},
+		{"kernel= matches a pipeline's name", "labelled", changed("oom"), "fail error=oom kernel=double* nth=2"},
 		{"kernel= matches a command's label", "labelled secondary", changed("oom"), "fail error=oom kernel=step?2"},
 		{"kernel= matches a queue's label", "labelled", changed(clean[1], "oom"), "fail error=oom kernel=late"},
 		{"faults combine", "late=0.2", changed("ok ok 2 -nan 0 -nan 0 late"), "stall for=200ms nth=2;poison nth=2"},

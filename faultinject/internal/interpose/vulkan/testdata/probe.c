@@ -297,18 +297,22 @@ static void wait_early(struct probe *p) {
     printf("%s %s\n", (char *)seen, name_of(vkDeviceWaitIdle(g->device)));
 }
 
-// bench prints the mean nanoseconds from the start of a submission to the end of its wait.
+static int compare_times(const void *a, const void *b) { return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b); }
+
+// bench prints the median nanoseconds from the start of a submission to the end of its wait.
 static void bench(struct probe *p, int count) {
     record(p, 1);
-    double start = 0;
-    for (int i = -10; i < count; i++) {
-        if (i == 0) start = seconds();
+    double times[count];
+    for (int i = 0; i < count; i++) {
         MUST(vkResetFences(p->gpu.device, 1, &p->gpu.fence));
+        double start = seconds();
         MUST(submit(p));
         p->submitted++;
         MUST(wait(p));
+        times[i] = seconds() - start;
     }
-    printf("%.0f\n", (seconds() - start) * 1e9 / count);
+    qsort(times, count, sizeof *times, compare_times);
+    printf("%.0f\n", times[count / 2] * 1e9);
 }
 
 int main(int argc, char **argv) {
