@@ -46,15 +46,19 @@ func namesStatus(t syntax.Tokens, i int) bool {
 	return slices.ContainsFunc(t[i:min(len(t), i+maxPath/4)], func(tok syntax.Token) bool { return strings.Contains(tok.Text, "CommandBufferStatus") })
 }
 
-var pauseName = regexp.MustCompile(`(?i)sleep|yield|spin_loop|pause`)
+var (
+	pauseName = regexp.MustCompile(`(?i)sleep|yield|spin_loop|pause`)
+	otherWork = regexp.MustCompile(`(^w|_w|W)ait|^(commit|erase|pop|remove)`)
+)
 
 // onlyPauses reports whether a loop is endless or pauses, and has no other loop or wait in it.
+// One that takes buffers off a list is not waiting for any.
 func (f *function) onlyPauses(loop *syntax.Stmt) bool {
 	t, body := f.tokens, loop.Blocks[0].Span
 	pauses := f.isEndless(loop)
 	for i := body.Lo; i < body.Hi && f.spend(1); i++ {
 		word := t[i].Text
-		if t[i].Kind == syntax.Word && (word == "while" || word == "commit" || strings.Contains(strings.ToLower(word), "wait") && word != "await" && t.Text(i+1) == "(") {
+		if word == "while" || t.Text(i+1) == "(" && otherWork.MatchString(word) {
 			return false
 		}
 		pauses = pauses || t[i].Kind == syntax.Word && pauseName.MatchString(word)

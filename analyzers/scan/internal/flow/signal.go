@@ -2,6 +2,7 @@ package flow
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/sputter/sputter/analyzers/scan/internal/syntax"
@@ -127,7 +128,7 @@ func (s *signals) judge(c *call) {
 		h = s.by[channel]
 	}
 	if h == nil && p.isField() {
-		if h = c.fieldHandlers()[p]; h != nil && (h.function == c.function || throttleName.MatchString(string(p))) {
+		if h = c.fieldHandlers()[p]; h != nil && (h.function == c.function || throttleName.MatchString(string(p)) || c.precedesNewBuffer()) {
 			h.awaited = true // a limit on the work in flight, which reads no results
 			return
 		}
@@ -135,6 +136,13 @@ func (s *signals) judge(c *call) {
 	if h != nil && p != "" && !h.text.Has(c.at) {
 		h.wakes(c)
 	}
+}
+
+// precedesNewBuffer reports whether the function goes on to make a command buffer, and reads no results.
+func (c *call) precedesNewBuffer() bool {
+	rest := syntax.Span{Lo: c.at, Hi: c.Body.Hi}
+	makes := func(tok syntax.Token) bool { return tok.Text == "makeCommandBuffer" || tok.Text == "new_command_buffer" }
+	return (&walker{wait: &wait{call: c}}).resultRead(rest) == rest.Hi && c.budget >= 0 && slices.ContainsFunc(c.tokens[rest.Lo:rest.Hi], makes)
 }
 
 func (c *call) isFuture() bool {

@@ -268,6 +268,18 @@ final class Stepper {
         return out.contents().load(as: Float.self)
     }
 
+    func nextBuffer() -> MTLCommandBuffer? {
+        stepped.wait()
+        return queue.makeCommandBuffer()
+    }
+
+    func reap() {
+        while true {
+            guard let job = pending.first, job.status == .completed else { return }
+            pending.removeFirst()
+        }
+    }
+
     func storesAndReads(job: MTLCommandBuffer) -> Float {
         job.addCompletedHandler { self.failure = $0.error }
         job.commit()
