@@ -26,39 +26,5 @@
 // docs/gate.md describes the rules, the flags, suppression and baselines.
 package cbwait
 
-// To read the source, follow one wait. Each file answers one question.
-//
-// What is this instruction?
-//
-//	call.go       what does it call?
-//	message.go    is it a wait, or a request for a status or an error?
-//	selector.go   which selector does it send?
-//	read.go       does it read results?
-//	role.go       does it log, clean up or end the program?
-//	site.go       can a buffer have failed after it?
-//
-// Which buffer is it about?
-//
-//	place.go      how is an object reached?
-//	alias.go      what other names does the buffer have?
-//	loop.go       will a loop meet it?
-//
-// What happens after a failure?
-//
-//	value.go      what does an expression come to, after a failure and a success?
-//	state.go      what does one path know?
-//	walk.go       which paths can a failure take?
-//	fork.go       where do they leave those of a success?
-//	step.go       what does an instruction change?
-//	invoke.go     what does a call change?
-//	callee.go     and a call whose body is known?
-//	ending.go     did the path report the failure?
-//
-// What follows?
-//
-//	judge.go      does the wait pass, pass its duty on, or fail?
-//	effect.go     what does a helper do about a failure?
-//	summary.go    what must its callers know?
-//	explain.go    which rule is broken?
-//	fix.go        what would mend it?
-//	report.go     is it to be reported, given the comments and the baseline?
+// Under internal, a package does each step: waits finds the waits, naming names the
+// buffer, paths walks the paths and fix suggests the fix. All read code through ir.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/tools/go/analysis"
+
 	"github.com/sputter/sputter/analyzers/internal/rule"
 	"github.com/sputter/sputter/analyzers/internal/suppress"
 )
@@ -16,11 +18,11 @@ type suppressions struct {
 	at map[int]token.Pos // by line
 }
 
-func (c *checker) suppressionsIn(file *ast.File) *suppressions {
-	if known := c.comments[file]; known != nil {
+func (r *reporter) suppressionsIn(file *ast.File) *suppressions {
+	if known := r.comments[file]; known != nil {
 		return known
 	}
-	lines := c.pass.Fset.File(file.FileStart)
+	lines := r.Pass.Fset.File(file.FileStart)
 	found := &suppressions{at: map[int]token.Pos{}}
 	for _, group := range file.Comments {
 		for _, comment := range group.List {
@@ -31,25 +33,33 @@ func (c *checker) suppressionsIn(file *ast.File) *suppressions {
 			}
 		}
 	}
-	c.comments[file] = found
+	r.comments[file] = found
 	return found
 }
 
 // suppressed reports whether a comment covers pos, and counts it as used.
-func (c *checker) suppressed(pos token.Pos) bool {
-	file := c.fileAt(pos)
-	return file != nil && c.suppressionsIn(file).Covers(c.pass.Fset.Position(pos).Line)
+func (r *reporter) suppressed(pos token.Pos) bool {
+	file := r.FileAt(pos)
+	return file != nil && r.suppressionsIn(file).Covers(r.Pass.Fset.Position(pos).Line)
 }
 
 // applySuppressions drops the suppressed findings, and adds one for each
 // suppression that is at fault.
-func (c *checker) applySuppressions() {
-	c.findings = slices.DeleteFunc(c.findings, func(f finding) bool { return c.suppressed(f.pos) })
-	for _, file := range c.pass.Files {
-		comments := c.suppressionsIn(file)
+func (r *reporter) applySuppressions() {
+	r.findings = slices.DeleteFunc(r.findings, func(f analysis.Diagnostic) bool { return r.suppressed(f.Pos) })
+	for _, file := range r.Pass.Files {
+		comments := r.suppressionsIn(file)
+		if len(comments.at) == 0 {
+			continue
+		}
+		for node := range ast.Preorder(file) {
+			if name, ok := node.(*ast.Ident); ok && strings.HasPrefix(name.Name, "_Cfunc_") {
+				r.suppressed(name.Pos()) // a suppression on a call of C may be the scanner's
+			}
+		}
 		for _, problem := range comments.Problems() {
 			if !problem.Stale || !namesRuleThatIsOff(problem.Reason) {
-				c.add(finding{pos: comments.at[problem.Line], rule: rule.BadSuppression, message: problem.Message})
+				r.add(comments.at[problem.Line], rule.BadSuppression, problem.Message)
 			}
 		}
 	}
@@ -58,8 +68,8 @@ func (c *checker) applySuppressions() {
 // namesRuleThatIsOff reports whether a reason opens with the name of an opt-in
 // rule that this run does not apply, and so cannot be called stale.
 func namesRuleThatIsOff(reason string) bool {
-	return len(options.funnel) == 0 && strings.HasPrefix(reason, string(rule.BareWait)) ||
-		!options.predecessors && strings.HasPrefix(reason, string(rule.UncheckedPredecessor))
+	return len(settings.Funnel) == 0 && strings.HasPrefix(reason, string(rule.BareWait)) ||
+		!settings.Predecessors && strings.HasPrefix(reason, string(rule.UncheckedPredecessor))
 }
 
 func followsCode(lines *token.File, file *ast.File, comment *ast.Comment) bool {
