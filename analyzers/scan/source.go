@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sputter/sputter/analyzers/internal/gosource"
 	"github.com/sputter/sputter/analyzers/internal/suppress"
 	"github.com/sputter/sputter/analyzers/scan/internal/syntax"
 )
@@ -182,8 +183,9 @@ func (s *source) parse(wanted filter) (*syntax.File, error) {
 	case s.lang == syntax.Go:
 		s.goWaits = containsAny(code, ".WaitUntilCompleted(", `"waitUntilCompleted"`)
 	case ext == ".go":
-		if code, err = preamble(code); err != nil {
-			return nil, err
+		whole := code
+		if code, err = gosource.Preamble(whole); err != nil && mentionsWait(whole) {
+			return nil, fmt.Errorf("its cgo preamble cannot be found: %w", err)
 		}
 	}
 	if !wanted(s.lang, code) {

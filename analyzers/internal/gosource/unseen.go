@@ -45,45 +45,25 @@ func IsC(name string) bool { return slices.Contains(cExtensions, filepath.Ext(na
 // In returns the first wait in a file that no comment suppresses.
 func (s Search) In(name string, content []byte) (Unseen, bool) {
 	fset := token.NewFileSet()
-	if IsC(name) && s.C {
-		lines := fset.AddFile(name, -1, len(content))
-		lines.SetLinesForContent(content)
-		if offset := firstCWait(content); offset >= 0 {
-			return Unseen{lines.Position(lines.Pos(offset)), cMessage(name)}, true
+	c := content
+	if filepath.Ext(name) == ".go" && s.MentionedIn(content) {
+		// A file with syntax errors is searched as far as it parses.
+		file, _ := parser.ParseFile(fset, name, content, parser.ParseComments|parser.SkipObjectResolution)
+		if pos := s.firstGoWait(fset, file, content); s.Go && pos.IsValid() {
+			return Unseen{fset.PositionFor(pos, false), goMessage(name, file)}, true
 		}
-	}
-	if filepath.Ext(name) != ".go" || !s.MentionedIn(content) {
+		preamble, _ := Preamble(string(content))
+		c = []byte(preamble)
+	} else if !IsC(name) {
 		return Unseen{}, false
 	}
-	// A file with syntax errors is searched as far as it parses.
-	file, _ := parser.ParseFile(fset, name, content, parser.ParseComments|parser.SkipObjectResolution)
-	preamble, cgo := preambleOf(file)
-	if s.Go {
-		if pos := s.firstGoWait(fset, file, content); pos.IsValid() {
-			return Unseen{fset.PositionFor(pos, false), goMessage(name, file, cgo)}, true
-		}
+	offset := firstCWait(c)
+	if !s.C || offset < 0 {
+		return Unseen{}, false
 	}
-	if s.C && preamble != nil {
-		lines := fset.File(preamble.Pos())
-		for _, comment := range preamble.List {
-			start := lines.Offset(comment.Pos()) + len("//")
-			if offset := firstCWait(commentText(content[start:], comment)); offset >= 0 {
-				return Unseen{lines.PositionFor(lines.Pos(start+offset), false), cMessage(name)}, true
-			}
-		}
-	}
-	return Unseen{}, false
-}
-
-// commentText cuts rest at the end of a comment. The parser's own copy has lost
-// its carriage returns, so offsets into it would be wrong.
-func commentText(rest []byte, comment *ast.Comment) []byte {
-	end := "\n"
-	if strings.HasPrefix(comment.Text, "/*") {
-		end = "*/"
-	}
-	text, _, _ := bytes.Cut(rest, []byte(end))
-	return text
+	lines := fset.AddFile(name, -1, len(content))
+	lines.SetLinesForContent(content)
+	return Unseen{lines.Position(lines.Pos(offset)), cMessage(name)}, true
 }
 
 // MentionedIn reports whether text, comments and all, has the name of a wait.
@@ -108,22 +88,8 @@ func firstCWait(text []byte) int {
 	return -1
 }
 
-func preambleOf(file *ast.File) (preamble *ast.CommentGroup, cgo bool) {
-	for _, decl := range file.Decls {
-		imports, ok := decl.(*ast.GenDecl)
-		if !ok {
-			continue
-		}
-		for _, spec := range imports.Specs {
-			if spec, ok := spec.(*ast.ImportSpec); ok && spec.Path.Value == `"C"` {
-				if spec.Doc != nil {
-					return spec.Doc, true
-				}
-				return imports.Doc, true
-			}
-		}
-	}
-	return nil, false
+func importsC(file *ast.File) bool {
+	return slices.ContainsFunc(file.Imports, func(spec *ast.ImportSpec) bool { return spec.Path.Value == `"C"` })
 }
 
 // firstGoWait finds a use of a wait's name or selector, outside any method that
@@ -175,9 +141,9 @@ func cMessage(name string) string {
 	return fmt.Sprintf("%s waits in C or Objective-C, which this tool does not read; run sputter scan on it, and then pass -scanned", filepath.Base(name))
 }
 
-func goMessage(name string, file *ast.File, cgo bool) string {
+func goMessage(name string, file *ast.File) string {
 	base := filepath.Base(name)
-	if cgo {
+	if importsC(file) {
 		return base + " has waits, but needs cgo; run sputtervet on a Mac with CGO_ENABLED=1, and sputter scan on its C"
 	}
 	for _, group := range file.Comments {
@@ -196,6 +162,5 @@ func ImportsC(name string, content []byte) bool {
 		return false
 	}
 	file, _ := parser.ParseFile(token.NewFileSet(), name, content, parser.ImportsOnly)
-	_, cgo := preambleOf(file)
-	return cgo
+	return importsC(file)
 }

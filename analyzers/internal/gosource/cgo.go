@@ -1,16 +1,15 @@
-package scan
+package gosource
 
 import (
-	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
 	"strings"
 )
 
-// preamble returns the C in a Go file. All else is blanked, so that lines and
+// Preamble returns the C in a Go file. All else is blanked, so that lines and
 // columns are those of the file.
-func preamble(src string) (string, error) {
+func Preamble(src string) (string, error) {
 	if !strings.Contains(src, `"C"`) {
 		return "", nil
 	}
@@ -32,8 +31,8 @@ func preamble(src string) (string, error) {
 		}
 		code = append(code, text...)
 	}
-	if err != nil && code == nil && mentionsWait(src) {
-		return "", fmt.Errorf("its cgo preamble cannot be found: %w", err)
+	if code == nil {
+		return "", err
 	}
 	return string(code), nil
 }
