@@ -30,11 +30,26 @@ var (
 func (f *function) leadsWith(s syntax.Span, names *regexp.Regexp) bool {
 	t := f.tokens
 	for i := s.Lo; i < min(s.Hi, s.Lo+maxPath) && t[i].Kind != syntax.Open && t[i].Text != "<"; i++ {
-		if t[i].Kind == syntax.Word && names.MatchString(t[i].Text) {
+		if t[i].Kind == syntax.Word && f.tree.matches(names, t[i].Text) {
 			return true
 		}
 	}
 	return false
+}
+
+type match struct {
+	names *regexp.Regexp
+	word  string
+}
+
+// matches remembers its answers, because every walk meets the same few words.
+func (t *tree) matches(names *regexp.Regexp, word string) bool {
+	found, known := t.matched[match{names, word}]
+	if !known {
+		found = names.MatchString(word)
+		t.matched[match{names, word}] = found
+	}
+	return found
 }
 
 // logs reports whether s only writes a message.

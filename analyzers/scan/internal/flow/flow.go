@@ -54,6 +54,7 @@ type tree struct {
 	duties     []duty // the keys of passedOn, in order
 	verdicts   map[*function]bool
 	judged     map[*call]bool // as a wrapper's caller
+	matched    map[match]bool
 	dropped    map[*call]bool
 	namedWaits map[string]bool
 	metalWaits bool // some wait on Metal has been found
@@ -76,7 +77,8 @@ func Analyse(files []*syntax.File) Result {
 	t := &tree{
 		Result:  Result{Duties: map[string]bool{}},
 		symbols: make(map[string]*symbol, functions), callers: map[*function][]*call{},
-		passedOn: map[duty]bool{}, verdicts: map[*function]bool{}, judged: map[*call]bool{}, dropped: map[*call]bool{}, namedWaits: map[string]bool{},
+		passedOn: map[duty]bool{}, verdicts: map[*function]bool{}, matched: map[match]bool{},
+		judged: map[*call]bool{}, dropped: map[*call]bool{}, namedWaits: map[string]bool{},
 	}
 	var all []*file
 	for i, parsed := range files {

@@ -141,7 +141,9 @@ func (s *signals) judge(c *call) {
 // precedesNewBuffer reports whether the function goes on to make a command buffer, and reads no results.
 func (c *call) precedesNewBuffer() bool {
 	rest := syntax.Span{Lo: c.at, Hi: c.Body.Hi}
-	makes := func(tok syntax.Token) bool { return tok.Text == "makeCommandBuffer" || tok.Text == "new_command_buffer" }
+	makes := func(tok syntax.Token) bool {
+		return tok.Text == "makeCommandBuffer" || tok.Text == "new_command_buffer"
+	}
 	return (&walker{wait: &wait{call: c}}).resultRead(rest) == rest.Hi && c.budget >= 0 && slices.ContainsFunc(c.tokens[rest.Lo:rest.Hi], makes)
 }
 

@@ -140,7 +140,7 @@ func (w *walker) afterFailure(stmt *syntax.Stmt, st state) state {
 	case st.stage == settled || w.onlyReports(s) || w.isNoOp(stmt) || w.reportsNothing(stmt):
 		return st
 	case t.Find(s, "try", "?") < s.Hi && w.lang != syntax.C && !assigns || w.leadsWith(s, fatalName),
-		st.stage == stored && w.leadsWith(s, failureName):
+		st.stage == stored && (w.leadsWith(s, failureName) || t.Find(s, "commit") < s.Hi): // it is looked at, or new work starts
 		return w.handle()
 	case a.declares:
 		w.remember(t.Text(a.target.Lo), w.evaluate(a.value))
