@@ -45,7 +45,7 @@ type commands struct {
 	Bench    benchCommand    `cmd:"" help:"Measure prefill and decode speed."`
 	Tokenize tokenizeCommand `cmd:"" help:"Turn standard input into token ids."`
 	Convert  convertCommand  `cmd:"" help:"Write a model as a GGUF file."`
-	Scan     scanCommand     `cmd:"" help:"Find unchecked waits in Swift, Objective-C, C, C++, Rust and cgo."`
+	Scan     scanCommand     `cmd:"" help:"Find unchecked Metal and Vulkan waits in Swift, Objective-C, C, C++, Rust and cgo."`
 	Doctor   doctorCommand   `cmd:"" help:"Show what this machine offers, and test each device."`
 }
 

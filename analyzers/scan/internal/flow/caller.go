@@ -53,10 +53,12 @@ func (t *tree) passOn(wait *wait) bool {
 			continue
 		}
 		passed = true
-		if t.judged[c] && namesWait(wrapper.Name) {
-			continue // for another wrapper of the same name
+		if namesWait(wrapper.Name) {
+			if t.judged[c] {
+				continue // for another wrapper of the same name
+			}
+			t.judged[c] = true
 		}
-		t.judged[c] = true
 		next := c.waitFor(buffer)
 		if gives {
 			next = c.waitForResult()
