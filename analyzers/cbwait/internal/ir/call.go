@@ -25,6 +25,7 @@ type Call struct {
 	Passed  bool // the function is an argument of the instruction, not its callee
 }
 
+// CallAt describes a call instruction.
 func (c *Package) CallAt(at ssa.CallInstruction) *Call {
 	if known := c.calls[at]; known != nil {
 		return known
@@ -186,6 +187,7 @@ func (k *Call) Pos() token.Pos {
 	return cmp.Or(pos, k.At.Parent().Pos())
 }
 
+// PkgPath returns the import path of the callee, or "".
 func (k *Call) PkgPath() string {
 	if k.Object == nil || k.Object.Pkg() == nil {
 		return ""
@@ -217,6 +219,7 @@ func (k *Call) Used() bool {
 	})
 }
 
+// Title names the callee in a message.
 func (k *Call) Title() string {
 	switch {
 	case k.Name != "":

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
+// A BlockSet is a set of basic blocks.
 type BlockSet map[*ssa.BasicBlock]bool
 
 func withLiterals(fn *ssa.Function) []*ssa.Function {
@@ -33,6 +34,7 @@ func Each[T ssa.Instruction](functions ...*ssa.Function) iter.Seq[T] {
 	}
 }
 
+// Referrers lists the instructions that use v.
 func Referrers(v ssa.Value) []ssa.Instruction {
 	if list := v.Referrers(); list != nil {
 		return *list
@@ -40,6 +42,7 @@ func Referrers(v ssa.Value) []ssa.Instruction {
 	return nil
 }
 
+// IndexIn returns the position of instr in its block.
 func IndexIn(instr ssa.Instruction) int { return slices.Index(instr.Block().Instrs, instr) }
 
 // Precedes reports whether a runs before b on every path to b.
@@ -147,6 +150,7 @@ func Elements(v ssa.Value) []ssa.Value {
 	return values
 }
 
+// BuiltinArgs returns the arguments, if v is a call of the named builtin.
 func BuiltinArgs(v ssa.Value, name string) []ssa.Value {
 	if result, ok := v.(*ssa.Call); ok {
 		if builtin, ok := result.Call.Value.(*ssa.Builtin); ok && builtin.Name() == name {
@@ -156,12 +160,14 @@ func BuiltinArgs(v ssa.Value, name string) []ssa.Value {
 	return nil
 }
 
+// SameValue reports whether a and b are one value, or equal constants.
 func SameValue(a, b ssa.Value) bool {
 	_, constA := a.(*ssa.Const)
 	_, constB := b.(*ssa.Const)
 	return a == b || constA && constB && a.Name() == b.Name()
 }
 
+// Outermost returns the declared function that holds fn.
 func Outermost(fn *ssa.Function) *ssa.Function {
 	for fn.Parent() != nil {
 		fn = fn.Parent()
@@ -169,11 +175,13 @@ func Outermost(fn *ssa.Function) *ssa.Function {
 	return fn
 }
 
+// IsPhi reports whether instr is a φ-node.
 func IsPhi(instr ssa.Instruction) bool {
 	_, ok := instr.(*ssa.Phi)
 	return ok
 }
 
+// Increments reports whether v is something plus one.
 func Increments(v ssa.Value) bool {
 	sum, ok := v.(*ssa.BinOp)
 	return ok && sum.Op == token.ADD && ConstantLevel(sum.Y) == Exactly(1)

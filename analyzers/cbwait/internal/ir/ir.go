@@ -48,10 +48,12 @@ func (c *Package) Build() {
 	}
 }
 
+// InTest reports whether pos is in a test file.
 func (c *Package) InTest(pos token.Pos) bool {
 	return strings.HasSuffix(c.Pass.Fset.Position(pos).Filename, "_test.go")
 }
 
+// FileAt returns the file that holds pos, or nil.
 func (c *Package) FileAt(pos token.Pos) *ast.File {
 	for _, file := range c.Pass.Files {
 		if file.FileStart <= pos && pos <= file.FileEnd {

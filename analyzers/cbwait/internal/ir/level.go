@@ -17,19 +17,23 @@ type Level struct {
 
 type levelKind uint8
 
+// How much is known.
 const (
 	Unknown levelKind = iota
 	Exact
 	nonzero
 )
 
+// The levels of nil, and of anything else.
 var (
 	Zero    = Exactly(0)
 	NotZero = Level{Kind: nonzero}
 )
 
+// Exactly returns the level of n.
 func Exactly(n int64) Level { return Level{Exact, n} }
 
+// Truth returns the level of b.
 func Truth(b bool) Level {
 	if b {
 		return Exactly(1)
@@ -37,8 +41,10 @@ func Truth(b bool) Level {
 	return Zero
 }
 
+// IsSet reports whether l is known not to be zero.
 func (l Level) IsSet() bool { return l.Kind == nonzero || l.Kind == Exact && l.N != 0 }
 
+// Not negates l, as a truth value.
 func (l Level) Not() Level {
 	if l.Kind == Unknown {
 		return l
@@ -46,6 +52,7 @@ func (l Level) Not() Level {
 	return Truth(!l.IsSet())
 }
 
+// Join returns what is known of something that is either l or other.
 func (l Level) Join(other Level) Level {
 	switch {
 	case l == other:
@@ -56,6 +63,7 @@ func (l Level) Join(other Level) Level {
 	return Level{}
 }
 
+// Compare returns what is known of "l op other".
 func (l Level) Compare(op token.Token, other Level) Level {
 	switch {
 	case l.Kind == Exact && other.Kind == Exact:
@@ -77,6 +85,7 @@ func (l Level) Mask(op token.Token, other Level) Level {
 	return LevelOf(constant.BinaryOp(constant.MakeInt64(l.N), op, constant.MakeInt64(other.N)))
 }
 
+// ConstantLevel returns the level of v, which is unknown unless v is a constant.
 func ConstantLevel(v ssa.Value) Level {
 	literal, ok := v.(*ssa.Const)
 	if !ok {
@@ -85,6 +94,7 @@ func ConstantLevel(v ssa.Value) Level {
 	return LevelOf(literal.Value)
 }
 
+// LevelOf returns the level of a constant. Nil is zero.
 func LevelOf(v constant.Value) Level {
 	if v == nil {
 		return Zero

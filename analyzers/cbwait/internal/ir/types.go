@@ -8,11 +8,13 @@ import (
 
 var errorInterface = types.Universe.Lookup("error").Type().Underlying().(*types.Interface)
 
+// IsError reports whether t implements error.
 func IsError(t types.Type) bool {
 	_, tuple := t.(*types.Tuple)
 	return !tuple && types.Implements(t, errorInterface)
 }
 
+// IsBasic reports whether t is a basic type with one of the properties.
 func IsBasic(t types.Type, info types.BasicInfo) bool {
 	basic, ok := t.Underlying().(*types.Basic)
 	return ok && basic.Info()&info != 0
@@ -24,6 +26,7 @@ func IsHandle(t types.Type) bool {
 	return ok && (basic.Kind() == types.Uintptr || basic.Kind() == types.UnsafePointer)
 }
 
+// Pointee returns what t points to, or else t.
 func Pointee(t types.Type) types.Type {
 	if pointer, ok := t.Underlying().(*types.Pointer); ok {
 		return pointer.Elem()
@@ -39,6 +42,7 @@ func Declaration(t types.Type) *types.TypeName {
 	return nil
 }
 
+// TypeName returns the name in t's Declaration, or "".
 func TypeName(t types.Type) string {
 	if decl := Declaration(t); decl != nil {
 		return decl.Name()
@@ -88,6 +92,7 @@ const (
 	MetalError     = 5
 )
 
+// The names of those values in a binding.
 var (
 	CompletedName = regexp.MustCompile(`(^c|C|_c)ompleted?$|COMPLETED$`)
 	FailedName    = regexp.MustCompile(`(?i)(error|errored|failed)$`)
@@ -108,6 +113,7 @@ func StatusConstant(t types.Type, name *regexp.Regexp) *types.Const {
 	return nil
 }
 
+// HasMethod reports whether t, which may be nil, has the exported method.
 func HasMethod(t types.Type, name string) bool {
 	if t == nil {
 		return false
@@ -116,6 +122,7 @@ func HasMethod(t types.Type, name string) bool {
 	return method != nil
 }
 
+// IsStruct reports whether t is a struct.
 func IsStruct(t types.Type) bool {
 	_, ok := t.Underlying().(*types.Struct)
 	return ok

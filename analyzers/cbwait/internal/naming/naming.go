@@ -28,6 +28,7 @@ type Ref struct {
 	Outer ssa.Value // instead of Param, a captured variable or a package's
 }
 
+// NoParam is the Param of a Ref that is not through a parameter.
 const NoParam = -1
 
 // RefTo returns how callers of fn can name p, if they can.

@@ -23,6 +23,7 @@ type Place struct {
 // AnyIndex is the subscript of an element that a loop over all of them visits.
 const AnyIndex = "*"
 
+// Then returns the place that path leads to from p.
 func (p Place) Then(path string) Place { return Place{p.Root, p.Path + path} }
 
 // Within returns the path from outer to p, if outer is p or holds it.
@@ -34,8 +35,10 @@ func (p Place) Within(outer Place) (string, bool) {
 // Bindings give the places of values whose meaning depends on the path taken.
 type Bindings map[ssa.Value]Place
 
+// PlaceOf returns the place of v on any path.
 func (c *Namer) PlaceOf(v ssa.Value) Place { return c.Resolve(v, nil) }
 
+// Resolve returns the place of v under the bindings.
 func (c *Namer) Resolve(v ssa.Value, bound Bindings) Place {
 	v = ir.Unconverted(v)
 	if at, ok := bound[v]; ok {
@@ -99,6 +102,7 @@ func (c *Namer) derivation(v ssa.Value, bound Bindings) (ssa.Value, string) {
 	return nil, ""
 }
 
+// FieldStep returns the step to field i of a struct.
 func FieldStep(of ssa.Value, i int) string {
 	if field := ir.FieldOf(of.Type(), i); field != nil {
 		return "." + field.Name()

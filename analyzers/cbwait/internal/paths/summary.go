@@ -176,6 +176,7 @@ func (c *checker) subjects(fn *ssa.Function) []naming.Place {
 	return found
 }
 
+// AFact lets it cross packages.
 func (*Summary) AFact() {}
 
 func (s *Summary) String() string {

@@ -15,6 +15,7 @@ import (
 // A Message is what a call asks of a Metal object, in method or selector style.
 type Message int
 
+// The messages.
 const (
 	None Message = iota
 	Wait
@@ -139,6 +140,8 @@ func BufferArgument(k *ir.Call) ssa.Value {
 	return k.Args[0]
 }
 
+// CommandBufferName matches the names of command buffers and their types.
 var CommandBufferName = regexp.MustCompile(`(?i)(command|cmd)_?buf|^cb$`)
 
+// IsWaitName reports whether name is the wait's, in any letter case.
 func IsWaitName(name string) bool { return strings.EqualFold(name, "WaitUntilCompleted") }

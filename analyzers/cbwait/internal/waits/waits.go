@@ -23,6 +23,7 @@ type SelectorFact struct{ Held []heldSelector }
 
 type heldSelector struct{ Path, Name string }
 
+// AFact lets it cross packages.
 func (*SelectorFact) AFact() {}
 
 func (*SelectorFact) String() string { return "selector" }

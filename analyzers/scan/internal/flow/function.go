@@ -48,7 +48,7 @@ type function struct {
 
 	// By how many calls are followed:
 	reads   [maxHops + 1]*memo             // the objects whose outcome it reads
-	watches [maxHops + 1]map[path]*handler // the objects that it gives a completion handler that does
+	watches [maxHops + 1]map[path]*handler // the handlers that it adds, by buffer
 	waits   [maxHops + 1]*int              // the token of its last wait, or of the last call that leads to one
 }
 
@@ -111,9 +111,10 @@ func (f *function) collectCalls(block *syntax.Block) {
 				f.calls = append(f.calls, &call{f, stmt, i})
 			}
 		}
-		if stmt.Kind == syntax.Defer {
+		switch stmt.Kind {
+		case syntax.Defer:
 			f.defers = append(f.defers, stmt.Blocks[0])
-		} else if stmt.Kind == syntax.Loop {
+		case syntax.Loop:
 			f.loops = append(f.loops, stmt)
 		}
 		for _, inner := range stmt.Blocks {

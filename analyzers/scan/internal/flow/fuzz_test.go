@@ -38,7 +38,7 @@ func survives(t *testing.T, src string) {
 		}
 	}()
 	lines := 1 + strings.Count(src, "\n") + strings.Count(src, "\r")
-	for _, lang := range []syntax.Language{syntax.C, syntax.Swift, syntax.Rust} {
+	for _, lang := range []syntax.Language{syntax.C, syntax.Swift, syntax.Rust, syntax.Go} {
 		file, err := syntax.Parse(lang, src)
 		if err != nil {
 			continue
