@@ -139,6 +139,7 @@ func (q *queue) finishAll() {
 	for s := range q.inFlight {
 		err := s.refused
 		if err == nil {
+			// cb-unchecked: the error goes to s.failed, and outcome returns that before it reads the ledger
 			q.owner.runtime.Pool(func() {
 				defer s.metal.Release()
 				err = q.await(s)
