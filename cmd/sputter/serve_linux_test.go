@@ -49,13 +49,16 @@ func startServe(t *testing.T, args ...string) (url string) {
 	if err := command.Start(); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { command.Wait() })
+	t.Cleanup(func() { _ = command.Wait() })
 	must(fmt.Fscanln(stdout, &url))
 	return url
 }
 
 func metric(url, name string) float64 {
-	response := must(http.Get(url + "/metrics"))
+	response, err := http.Get(url + "/metrics")
+	if err != nil {
+		panic(err)
+	}
 	defer response.Body.Close()
 	value := regexp.MustCompile("(?m)^" + name + " (.*)$").FindSubmatch(must(io.ReadAll(response.Body)))[1]
 	return must(strconv.ParseFloat(string(value), 64))
@@ -126,7 +129,10 @@ func soakOnce(t *testing.T, client *http.Client, url string, clean *engine.Model
 	}
 
 	body := must(json.Marshal(map[string]any{"prompt": request.Prompt, "max_tokens": request.MaxTokens, "ignore_eos": true, "return_token_ids": true}))
-	response := must(client.Post(url+"/v1/completions", "application/json", bytes.NewReader(body)))
+	response, err := client.Post(url+"/v1/completions", "application/json", bytes.NewReader(body))
+	if err != nil {
+		panic(err)
+	}
 	defer response.Body.Close()
 	var reply struct {
 		Error   struct{ Code string }
@@ -135,7 +141,7 @@ func soakOnce(t *testing.T, client *http.Client, url string, clean *engine.Model
 			IDs   []int32 `json:"token_ids"`
 		}
 	}
-	err := json.Unmarshal(must(io.ReadAll(response.Body)), &reply)
+	err = json.Unmarshal(must(io.ReadAll(response.Body)), &reply)
 	got, code := reply.Sputter.IDs, cmp.Or(reply.Error.Code, reply.Sputter.Error.Code)
 	if code != "" {
 		want = want[:min(len(got), len(want))]

@@ -33,7 +33,7 @@ func startLlama(t *testing.T) string {
 		t.Fatal(err)
 	}
 	exited := make(chan struct{})
-	go func() { command.Wait(); close(exited) }()
+	go func() { _ = command.Wait(); close(exited) }()
 	t.Cleanup(func() { <-exited })
 	for {
 		if response, err := http.Get("http://" + address.String() + "/health"); err == nil {
@@ -56,8 +56,8 @@ func tap(t *testing.T, address string, kept io.Writer) string {
 	go func() {
 		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
 			far := must(net.Dial("tcp", address))
-			go func() { io.Copy(far, near); far.Close() }()
-			go func() { io.Copy(io.MultiWriter(kept, near), far); near.Close() }()
+			go func() { _, _ = io.Copy(far, near); far.Close() }()
+			go func() { _, _ = io.Copy(io.MultiWriter(kept, near), far); near.Close() }()
 		}
 	}()
 	return "http://" + listener.Addr().String()
@@ -78,7 +78,10 @@ func TestLlamaServerAsTheUpstream(t *testing.T) {
 		got := must(s.send(http.MethodPost, tc.route, "{"+tc.fields+"}"))
 		wantIn(t, got, tc.says)
 		sent.Lock()
-		response := must(http.ReadResponse(bufio.NewReader(strings.NewReader(sent.String())), nil))
+		response, err := http.ReadResponse(bufio.NewReader(strings.NewReader(sent.String())), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
 		sent.Unlock()
 		if want := fmt.Sprint(response.StatusCode, " ", string(must(io.ReadAll(response.Body)))); got != want {
 			t.Errorf("%s:\ngot  %s\nwant %s", tc.route, got, want)

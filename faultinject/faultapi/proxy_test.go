@@ -45,7 +45,7 @@ func listen(t *testing.T, handler http.HandlerFunc) string {
 
 func emit(w http.ResponseWriter, contentType, text string) {
 	w.Header().Set("Content-Type", contentType)
-	io.WriteString(w, text)
+	_, _ = io.WriteString(w, text)
 	w.(http.Flusher).Flush()
 }
 
@@ -72,7 +72,7 @@ func TestTheUpstreamGetsTheRequestThatItWouldWithNoProxy(t *testing.T) {
 func TestTheClientGetsTheUpstreamsBytes(t *testing.T) {
 	var zipped bytes.Buffer
 	zipper := gzip.NewWriter(&zipped)
-	io.WriteString(zipper, chatEvent)
+	_, _ = io.WriteString(zipper, chatEvent)
 	zipper.Close()
 	for _, tc := range []struct {
 		status               int
@@ -91,7 +91,7 @@ func TestTheClientGetsTheUpstreamsBytes(t *testing.T) {
 				w.Header().Set("Content-Encoding", tc.encoding)
 			}
 			w.WriteHeader(tc.status)
-			io.WriteString(w, tc.body)
+			_, _ = io.WriteString(w, tc.body)
 		}), faultapi.ProxyOptions{})
 		s.Client().Transport.(*http.Transport).DisableCompression = true
 		if got, err := s.complete(whole); got != fmt.Sprint(tc.status, " ", tc.body) || err != nil {
@@ -109,7 +109,10 @@ func TestEachEventIsPassedOnBeforeTheNextIsWritten(t *testing.T) {
 		}
 	}), faultapi.ProxyOptions{})
 	for _, fault := range []string{"", "wire mode=repeat after=3"} {
-		response := must(s.open(http.MethodPost, "/v1/chat/completions", stream, fault))
+		response, err := s.open(http.MethodPost, "/v1/chat/completions", stream, fault)
+		if err != nil {
+			t.Fatal(err)
+		}
 		for range 3 {
 			event := make([]byte, len(chatEvent))
 			must(io.ReadFull(response.Body, event))
@@ -171,7 +174,7 @@ func TestAnUpstreamThatFailsGivesANamedError(t *testing.T) {
 		{events, chatEvent, stall, "", "upstream_timeout"},
 	} {
 		upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if io.Copy(io.Discard, r.Body); tc.kind != "" {
+			if _, _ = io.Copy(io.Discard, r.Body); tc.kind != "" {
 				emit(w, tc.kind, tc.sent)
 			}
 			tc.then(r)
@@ -222,7 +225,7 @@ func TestProxiedRequestsLeakNothing(t *testing.T) {
 		requests = 10_000
 	}
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		io.Copy(io.Discard, r.Body)
+		_, _ = io.Copy(io.Discard, r.Body)
 		emit(w, "text/event-stream", chatEvent+chatEvent)
 		switch r.URL.Path {
 		case "/cut":
@@ -251,7 +254,7 @@ func TestProxiedRequestsLeakNothing(t *testing.T) {
 						continue
 					}
 					if kind.route != "/left" {
-						io.Copy(io.Discard, response.Body)
+						_, _ = io.Copy(io.Discard, response.Body)
 					}
 					response.Body.Close()
 				}
@@ -284,7 +287,10 @@ func ExampleProxy() {
 	defer proxy.Close()
 
 	for range 3 {
-		response := must(http.Post(proxy.URL+"/v1/completions", "application/json", strings.NewReader(whole)))
+		response, err := http.Post(proxy.URL+"/v1/completions", "application/json", strings.NewReader(whole))
+		if err != nil {
+			panic(err)
+		}
 		response.Body.Close()
 		fmt.Println(response.Status)
 	}

@@ -60,9 +60,12 @@ func TestAStatus(t *testing.T) {
 		for status, want := range map[int]string{
 			400: "bad_request, ", 401: "invalid_api_key, ", 429: "rate_limit_exceeded, 1", 503: "service_unavailable, 1", 529: "server_error, ",
 		} {
-			response := must(s.open(http.MethodPost, "/v1/completions", stream, fmt.Sprint("wire mode=status code=", status)))
+			response, err := s.open(http.MethodPost, "/v1/completions", stream, fmt.Sprint("wire mode=status code=", status))
+			if err != nil {
+				t.Fatal(err)
+			}
 			var body struct{ Error struct{ Code string } }
-			err := json.NewDecoder(response.Body).Decode(&body)
+			err = json.NewDecoder(response.Body).Decode(&body)
 			response.Body.Close()
 			if got := body.Error.Code + ", " + response.Header.Get("Retry-After"); err != nil || response.StatusCode != status || got != want {
 				t.Errorf("got %d %q (%v), want %d %q", response.StatusCode, got, err, status, want)
