@@ -104,18 +104,20 @@ func (t *tail) Write(p []byte) (int, error) {
 var complaint = regexp.MustCompile(`(?i)error|failed|failure|panic|abort|assert|exception|fatal`)
 
 // account says how a run ended, with the likeliest reason from its log: the first
-// complaint that usual does not have, or else the last new line.
+// complaint that usual does not have, or else the last new line. An indented line
+// is a piece of a traceback, unless a complaint introduces it.
 func (r *run) account(usual string) string {
 	if r.Killed {
 		return fmt.Sprintf("was still running after %v", r.limit)
 	}
 	reason, whole := "", false
 	for line := range strings.Lines(r.log) {
+		indented := line[0] == ' ' || line[0] == '\t'
 		switch line = strings.TrimSpace(line); {
 		case whole || line == "" || strings.Contains(usual, line):
 		case strings.HasSuffix(reason, ":") && complaint.MatchString(reason):
 			reason, whole = reason+" "+line, true
-		default:
+		case !indented:
 			reason, whole = line, complaint.MatchString(line) && !strings.HasSuffix(line, ":")
 		}
 	}

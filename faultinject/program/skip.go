@@ -81,6 +81,8 @@ func (o *openai) Skip(s *harness.Scenario) string {
 // engineOnly says why a setting has no meaning outside sputter's engine, or is empty.
 func engineOnly(e harness.Settings) string {
 	switch {
+	case e.Audit:
+		return "another program has no audit to turn on"
 	case e.ExpertSlots > 0:
 		return "another program has no expert slots to set"
 	case e.Path != "" && e.Path != device.PathStep && e.Path != device.PathAuto:

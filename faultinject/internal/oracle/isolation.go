@@ -25,6 +25,8 @@ func (j *judgement) disturbed(clean, got *trace.Reply) string {
 	switch {
 	case cutShort(clean) || (got.Code == trace.CodeKVExhausted && j.Budgeted):
 		return ""
+	case onlyText(clean, got) && got.Message != "":
+		return fmt.Sprintf("it ended in %s, where the clean run ends in %s: %s", got.Ending(), clean.Ending(), got.Message)
 	case onlyText(clean, got):
 		return fmt.Sprintf("it ended in %s, where the clean run ends in %s", got.Ending(), clean.Ending())
 	}
