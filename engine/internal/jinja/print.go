@@ -116,7 +116,7 @@ func (p *printer) value(value any) {
 	}
 }
 
-func (p *printer) bracketed(opener, closer string, items []any, print func(any)) {
+func (p *printer) bracketed(opener, closer string, items []any, printItem func(any)) {
 	p.add(opener)
 	p.level++
 	for i, item := range items {
@@ -124,7 +124,7 @@ func (p *printer) bracketed(opener, closer string, items []any, print func(any))
 			p.add(p.comma)
 		}
 		p.add(p.newline, p.repeat(p.indent, p.level))
-		print(item)
+		printItem(item)
 	}
 	if p.level--; len(items) > 0 {
 		p.add(p.newline, p.repeat(p.indent, p.level))
@@ -217,9 +217,9 @@ func (r *run) printf(format string, values []any) string {
 			value = r.text(value)
 		case match[2] == "r":
 			return r.repr(value)
-		case isNumber && strings.Contains("dxX", match[2]):
+		case isNumber && strings.ContainsAny(match[2], "dxX"):
 			value = toInteger(r, value, arguments{})
-		case isNumber && strings.Contains("fe", match[2]):
+		case isNumber && strings.ContainsAny(match[2], "fe"):
 			value = x
 		default:
 			misuse(value, "cannot be formatted by "+match[0])

@@ -114,9 +114,10 @@ func truth(value any) bool {
 
 // integer takes a boolean for 0 or 1, as does float.
 func integer(value any) int {
-	if value == true {
+	switch value {
+	case true:
 		return 1
-	} else if value == false {
+	case false:
 		return 0
 	}
 	return as[int](value)

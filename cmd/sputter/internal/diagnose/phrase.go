@@ -69,7 +69,9 @@ func (t *text) match(pattern []byte, i int) int {
 			if !isDigit(t.letters[i]) {
 				return -1
 			}
-			for i++; !t.boundary(i); i++ {
+			i++
+			for !t.boundary(i) {
+				i++
 			}
 		case want == t.letters[i]:
 			i++

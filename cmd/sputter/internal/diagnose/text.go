@@ -48,14 +48,14 @@ func escapeLength(b []byte) int {
 		}
 		return 0
 	}
-	real, end := b[0] == '\x1b', 1
-	if real && b[1] == '[' {
+	hasESC, end := b[0] == '\x1b', 1
+	if hasESC && b[1] == '[' {
 		end++
 	}
 	for end < len(b) && (isDigit(b[end]) || b[end] == ';' || b[end] == '?') {
 		end++
 	}
-	if end < len(b) && (real || (b[end] == 'm' && end > 1)) {
+	if end < len(b) && (hasESC || (b[end] == 'm' && end > 1)) {
 		return end + 1
 	}
 	return 0
