@@ -28,7 +28,7 @@ const (
 	ToolTemplateKey = TemplateKey + ".tool_use"
 )
 
-// TokenKey, followed by a name such as pad_token, is the key of that variable's
+// TokenKey and then a name, such as pad_token, is the key of that variable's
 // text. An empty text leaves it undefined.
 const TokenKey = "tokenizer.chat_token."
 
