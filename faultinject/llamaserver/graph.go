@@ -28,7 +28,7 @@ type graph struct {
 	fills fills
 }
 
-// arm tells the library which nodes to leave out, and where to stop.
+// arm tells the interposer which nodes to leave out, and where to stop.
 func (g *graph) arm() {
 	for address := range g.fills {
 		g.link.watch(address)

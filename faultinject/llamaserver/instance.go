@@ -54,7 +54,7 @@ func newInstance(rig *harness.Rig, model engine.Info, shape shape, server *proce
 // startPatience is how long a server may go without a sign of loading.
 const startPatience = 2 * time.Minute
 
-// load answers the library until the server is ready for requests.
+// load answers the interposer until the server is ready for requests.
 func (in *instance) load(ctx context.Context) error {
 	waiting, giveUp := context.WithCancel(ctx)
 	defer giveUp()
