@@ -139,7 +139,6 @@ func (q *queue) finishAll() {
 	for s := range q.inFlight {
 		err := s.refused
 		if err == nil {
-			// cb-unchecked: the error goes to s.failed, and outcome returns that before it reads the ledger
 			q.owner.runtime.Pool(func() {
 				defer s.metal.Release()
 				err = q.await(s)
@@ -147,7 +146,14 @@ func (q *queue) finishAll() {
 		}
 		// The later parts of a failed command buffer succeed, on its garbage.
 		if s.failed = cmp.Or(s.failed, err); s.last {
-			s.end(q.outcome(s.commandBuffer))
+			outcome := s.failed
+			if outcome == nil {
+				outcome = q.outcome(s.commandBuffer)
+			}
+			if s.ledger.bytes != nil {
+				q.owner.runtime.Pool(s.ledger.metal.Release)
+			}
+			s.end(outcome)
 		}
 		q.unended.Done()
 	}
@@ -163,14 +169,9 @@ func (q *queue) await(s *submission) error {
 	return err
 }
 
-// outcome judges a command buffer whose last part has ended, and frees its ledger.
+// outcome judges a command buffer whose parts have all completed.
 func (q *queue) outcome(c *commandBuffer) error {
-	if c.ledger.bytes != nil {
-		defer q.owner.runtime.Pool(c.ledger.metal.Release)
-	}
 	switch {
-	case c.failed != nil:
-		return c.failed
 	case q.owner.isClosed():
 		return removed()
 	case c.ledger.halted():
