@@ -17,9 +17,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	var runner harness.Runner
-	defer runner.Close()
-	explorer := &explore.Explorer{Runner: &runner, Target: target}
+	explorer := &explore.Explorer{Runner: &harness.Runner{}, Target: target}
 
 	workload := &harness.Scenario{Requests: []harness.Request{{Prompt: "The lighthouse keeper", MaxTokens: 2}}}
 	sweep, err := explorer.Plan(ctx, explore.Rotating, workload)

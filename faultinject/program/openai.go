@@ -120,7 +120,7 @@ func (l *launcher) failsClean(failure *harness.Error) error {
 func (o *openai) doubt(ctx context.Context, s *harness.Scenario, result, repeat *harness.Result) error {
 	for _, v := range repeat.Violations {
 		switch {
-		case v.Invariant == harness.Prefix && len(s.Faults) > 0, v.Invariant == harness.Prefix && onlyDiffers(repeat):
+		case v.Invariant == harness.Prefix && (len(s.Faults) > 0 || onlyDiffers(repeat)):
 			return unjudged("its replies vary between runs with no fault: " + v.Detail)
 		case len(s.Faults) > 0 && v.Invariant != harness.Terminal && result.Violates(v.Invariant):
 			return unjudged(fmt.Sprintf("it violates %s even with no fault: %s", v.Invariant, v.Detail))

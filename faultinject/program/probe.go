@@ -136,7 +136,7 @@ func (v *server) greet(ctx context.Context, model string, r harness.Request) (*e
 	if err != nil || chat.reply.Error == nil {
 		return chat, err
 	}
-	err = fmt.Errorf("it gives no completion with no fault\n  /v1/completions: %q\n  /v1/chat/completions: %q", plain.reply.Error, chat.reply.Error)
+	err = fmt.Errorf("it gives no completion with no fault\n  /v1/completions: %q\n  /v1/chat/completions: %q", plain.reply.Error.Message, chat.reply.Error.Message)
 	if v.model == "" && len(list.Data) > 1 {
 		err = fmt.Errorf("%w\n  it has several models: name one with -m, such as %.80q", err, list.Data[0].ID)
 	}

@@ -122,7 +122,7 @@ func (r *run) account(usual string) string {
 		}
 	}
 	if reason == "" {
-		return r.Ending.String()
+		return r.String()
 	}
 	return fmt.Sprintf("%v: %.300s", r.Ending, reason)
 }

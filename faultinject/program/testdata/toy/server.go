@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -65,8 +64,7 @@ func (s *server) complete(w http.ResponseWriter, r *http.Request) {
 	case err == nil || *onError == "stop":
 		out.finish()
 	case *onError == "exit":
-		fmt.Fprintln(os.Stderr, "error:", err)
-		os.Exit(3)
+		exit(err)
 	case *onError != "cut":
 		out.fail(http.StatusInternalServerError, err.Error())
 	}
@@ -91,7 +89,7 @@ func (o *writer) choice(text string, finish any) object {
 func (o *writer) send(field string, body object) {
 	data, _ := json.Marshal(body)
 	if !o.stream {
-		o.w.Write(data)
+		fmt.Fprintf(o.w, "%s", data)
 		return
 	}
 	o.w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
