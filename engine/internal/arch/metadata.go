@@ -160,7 +160,7 @@ func optional[T any](m *metadata, get func(string) (T, error), key string, fallb
 // bounded is a number that is not negative, and 0 if the key is missing.
 func bounded[T int | float64](m *metadata, get func(string) (T, error), key string) T {
 	value := optional(m, get, key, 0)
-	if !(value >= 0 && value <= math.MaxInt32) {
+	if value < 0 || value > math.MaxInt32 || math.IsNaN(float64(value)) {
 		m.fail("%s%s is %v, which is out of range", m.prefix, key, value)
 	}
 	if m.err != nil {

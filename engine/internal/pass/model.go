@@ -92,8 +92,8 @@ func (m *Model) newReceipt() int32 {
 // ErrPanic matches a panic that was recovered.
 var ErrPanic = errors.New("a device call panicked")
 
-// Recover, deferred round a device call, turns a panic into an error, so that it
-// ends one request and not the process.
+// Recover is deferred round a device call. It turns a panic into an error, so
+// that it ends one request and not the process.
 func Recover(err *error) {
 	if value := recover(); value != nil {
 		*err = fmt.Errorf("%w: %v", ErrPanic, value)
