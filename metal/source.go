@@ -6,6 +6,11 @@ import (
 	"strings"
 )
 
+// The kernels are Metal Shading Language 3.0, compiled with fast math off when
+// the device opens. Keep a new one to the subset that the stand-in runs: no
+// templates, function constants, bfloat or swizzles, one-dimensional threadgroups,
+// and structs passed by reference.
+//
 //go:embed kernels/*.metal
 var kernelFiles embed.FS
 

@@ -5,6 +5,15 @@
 // graph, and this package decides what befalls it. So faults enter below the
 // server's checks, and requests join and leave at the same step in every run.
 //
+// Requests go to /completion as the server's own token ids. A session sends its
+// history again, and ignore_eos bans the token. A window of N overrides the
+// trained length with N + 1, since the server keeps one position spare, and a
+// truncated reply counts as context_length_exceeded.
+//
+// llama.cpp's sums depend on what shares a batch, so once a concurrent batch has
+// failed, prefix is judged only if a fault can spoil a result. Invariants that
+// need the device are not judged, nor is health, since /health runs no graph.
+//
 // It has run on Linux. The form for macOS is written, and has not been run.
 package llamaserver
 

@@ -27,7 +27,7 @@ var (
 // must notice. Paths are from the root of the module.
 type mutant struct {
 	Name string
-	// Change says what the mutation does, for the docs.
+	// Change says what the mutation does, for the reader.
 	Change string
 	// Old occurs once in File, and New takes its place.
 	File, Old, New string

@@ -5,10 +5,8 @@ package mutants_test
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -45,32 +43,6 @@ func TestEachMutationApplies(t *testing.T) {
 	if !slices.ContainsFunc(mutants, func(m mutant) bool { return m.Name == always }) {
 		t.Errorf("there is no mutant named %s", always)
 	}
-}
-
-func TestTheDocsListEachMutant(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join(moduleRoot(t), "docs", "mutants.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	unclaimed := regexp.MustCompile("(?m)^\\| `[a-z-]+` \\| `engine/.*\\|").FindAllString(string(page), -1)
-	for _, m := range readMutants(t) {
-		if i := slices.Index(unclaimed, docsRow(&m)); i >= 0 {
-			unclaimed = slices.Delete(unclaimed, i, i+1)
-		} else {
-			t.Errorf("docs/mutants.md should have this row:\n%s", docsRow(&m))
-		}
-	}
-	for _, row := range unclaimed {
-		t.Errorf("docs/mutants.md has a row that is no mutant's:\n%s", row)
-	}
-}
-
-func docsRow(m *mutant) string {
-	killer := fmt.Sprintf("`%s`", m.Scenario+m.Test)
-	if m.Target != "" {
-		killer += fmt.Sprintf(" on `%s`", m.Target)
-	}
-	return fmt.Sprintf("| `%s` | `%s` | %s | %s |", m.Name, m.File, m.Change, killer)
 }
 
 // The lab is a check too, so it must be able to fail in each way that it claims.

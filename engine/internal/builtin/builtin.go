@@ -2,7 +2,22 @@
 // the tests need no download. Its good output is readable prose, which lets a
 // person tell it from the output of a fault.
 //
-// The program in the train folder makes the model from the text folder.
+// It has 4 layers of width 64, a feed-forward width of 192, 4 heads of 16 over 2
+// KV heads, RoPE base 100,000, a window of 4,096, an untied output and F16
+// matrices. Its template is ChatML. Of its 512 tokens, the first 256 are the bytes
+// in GPT-2's order, and the last three are BOS, <|im_start|> and <|im_end|>, which
+// is also end-of-sequence. llama.cpp loads the file, and gives the same replies.
+//
+// go generate trains it again, in about 3.5 minutes on one core with AVX, from
+// the text folder:
+//
+//   - stories.txt has a story a line, each followed by end-of-sequence;
+//   - prose.txt is the filler, learned as a loop;
+//   - chat.txt has a question and its answer on two lines, then a blank one.
+//
+// Another processor may round differently, and give other weights. Transcripts
+// quote the model's text and ids, so after training update the file's SHA-256 in
+// builtin_test.go, and the transcripts in the golden folder.
 package builtin
 
 import (

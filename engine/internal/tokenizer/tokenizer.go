@@ -3,6 +3,15 @@
 // It implements the two schemes that the supported architectures use: byte-level
 // BPE behind a named pre-tokenizer, and SentencePiece. Encoding n bytes takes
 // O(n log n) time whatever they are, and they need not be valid UTF-8.
+//
+// Where its references differ:
+//
+//   - Qwen's text is put in Unicode normal form C, as its tokenizer.json says.
+//     llama.cpp leaves it as it is.
+//   - SentencePiece puts a space before each stretch of text between special
+//     tokens, as llama.cpp does. A Metaspace pre-tokenizer puts fewer.
+//   - Letters and digits are those of Go's Unicode tables, so a newer character
+//     may split differently.
 package tokenizer
 
 import (

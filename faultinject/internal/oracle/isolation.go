@@ -6,7 +6,16 @@ import (
 	"github.com/sputter/sputter/faultinject/internal/trace"
 )
 
-// A request that no fault touched equals its clean run.
+// A request that no fault touched equals its clean run. A fault touches one that:
+//
+//   - has a row in the command buffer, or asked for the allocation, unless the
+//     fault overwrites only the rows of others;
+//   - reads a poisoned KV page or poisoned weights;
+//   - waits behind a stalled command buffer;
+//   - continues a session that was touched.
+//
+// A fault in what all requests share, such as kv-limit or a failed load, touches
+// them all.
 func init() {
 	define(80, "isolation", func(j *judgement) {
 		for _, x := range j.exchanges {
