@@ -32,7 +32,11 @@ func Open(ctx context.Context, name string, progress io.Writer) (*File, error) {
 
 func openGGUF(ctx context.Context, name string, progress io.Writer) (*gguf.File, error) {
 	if data := builtin.Named(name); data != nil {
-		return gguf.Parse(data)
+		source, err := gguf.Parse(data)
+		if err == nil {
+			source.Embedded = builtin.Embedded(data)
+		}
+		return source, err
 	}
 	path, err := Locate(ctx, name, progress)
 	if err != nil {

@@ -28,18 +28,18 @@ type buffer struct {
 func (d *Device) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	var inner device.Buffer
-	matched, fired, err := d.refuse(&spec)
+	b := &buffer{device: d, spec: spec}
+	matched, fired, err := d.refuse(&b.spec)
 	if err == nil {
-		inner, err = d.inner.NewBuffer(spec)
+		b.Buffer, err = d.inner.NewBuffer(spec)
 	}
-	record := d.witness.Allocate(&spec, matched, fired, err)
+	b.record = d.witness.Allocate(&b.spec, matched, fired, err)
 	if err != nil {
 		return nil, err
 	}
 	d.positions[spec.Layer] += spec.Positions.Len()
 	d.allocated++
-	b := &buffer{Buffer: inner, device: d, spec: spec, record: record, number: d.allocated}
+	b.number = d.allocated
 	if spec.Role == device.RoleKV {
 		d.pages[b] = true
 	}
@@ -51,10 +51,9 @@ func (d *Device) refuse(spec *device.BufferSpec) (matched, fired trace.Faults, f
 	if len(d.plan.armed) == 0 {
 		return 0, 0, nil
 	}
-	site := &Site{
-		Unit: Allocation, Role: spec.Role, Layers: only(spec.Layer),
-		Work: []Work{{Phase: spec.Phase, Path: spec.Path, Request: spec.Owner.Request, Positions: spec.Positions}},
-	}
+	site := &d.site
+	d.work[0] = Work{Phase: spec.Phase, Path: spec.Path, Request: spec.Owner.Request, Positions: spec.Positions}
+	*site = Site{Unit: Allocation, Role: spec.Role, Layers: only(spec.Layer), Work: d.work[:]}
 	if spec.Positions.Len() > 0 {
 		site.KVPositions = d.positions[spec.Layer] + spec.Positions.Len()
 		site.Work[0].Cache = d.cacheOf(spec.Owner, spec.Positions.From)

@@ -32,6 +32,7 @@ type Device struct {
 	mu      sync.Mutex
 	plan    Plan
 	site    Site       // scratch
+	work    [1]Work    // scratch, for an allocation's site
 	held    []*command // stalled or behind a stall, in commit order
 	spoiled []spoil
 	// positions is how many live KV positions each layer has.

@@ -11,7 +11,7 @@ import (
 	"github.com/sputter/sputter/engine/device"
 )
 
-// A buffer's data is the caller's weights, a block of the arena, or Go memory.
+// A buffer's data is the caller's weights, a block of the arena or of a kit, or Go memory.
 type buffer struct {
 	owner    *processor
 	data     []byte
@@ -47,7 +47,7 @@ func (p *processor) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
 			spec.Role, spec.Size, device.ErrOutOfMemory)
 	}
 	b := &buffer{owner: p, role: spec.Role, matrix: spec.Matrix, constant: spec.Role == device.RoleWeights}
-	if err := b.back(spec); err != nil {
+	if err := b.back(&spec); err != nil {
 		return nil, fmt.Errorf("a %s buffer of %d bytes: %w (%w)", spec.Role, spec.Size, device.ErrOutOfMemory, err)
 	}
 	p.allocated.Add(int64(spec.Size))
@@ -55,7 +55,7 @@ func (p *processor) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
 }
 
 // back gives b its memory.
-func (b *buffer) back(spec device.BufferSpec) error {
+func (b *buffer) back(spec *device.BufferSpec) error {
 	p := b.owner
 	packedSize := matmul.PackedSize(p.set, spec.Matrix, spec.Stack)
 	b.packed = packedSize > 0
@@ -64,26 +64,45 @@ func (b *buffer) back(spec device.BufferSpec) error {
 		b.data, b.constant, b.mapped = spec.Data, true, spec.Mapped
 		if b.packed && b.mapped && p.memo != nil {
 			var err error
-			b.block.Bytes, err = p.memo.pack(p, &spec, packedSize)
+			b.block.Bytes, err = p.memo.pack(p, spec, packedSize)
 			return err
 		}
 		if b.packed {
-			if err := p.arena.Allocate(&b.block, packedSize, p.allocated.Load()); err != nil {
+			if err := p.allocate(&b.block, packedSize); err != nil {
 				return err
 			}
 			matmul.Pack(b.block.Bytes, p.set, spec.Matrix, spec.Data, p.threads)
 		}
 		return nil
 	case spec.Role == device.RoleKV || spec.Role == device.RoleExpert:
-		if err := p.arena.Allocate(&b.block, max(spec.Size, packedSize), p.allocated.Load()); err != nil {
+		if err := p.allocate(&b.block, max(spec.Size, packedSize)); err != nil {
 			return err
 		}
 		b.data = b.block.Bytes[:spec.Size]
 	default:
-		b.data = make([]byte, spec.Size)
+		if b.data = p.borrow(spec.Size); b.data == nil {
+			b.data = make([]byte, spec.Size)
+		}
 	}
 	copy(b.data, spec.Data)
 	return nil
+}
+
+func (p *processor) allocate(block *arena.Block, size int) error {
+	if block.Bytes = p.borrow(size); block.Bytes != nil {
+		return nil
+	}
+	return p.arena.Allocate(block, size, p.allocated.Load())
+}
+
+// borrow returns zeros from the device's kit, or nil.
+func (p *processor) borrow(size int) []byte {
+	if p.kit == nil {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.kit.take(size)
 }
 
 func fits(spec *device.BufferSpec) bool {
@@ -114,6 +133,8 @@ func (b *buffer) reach(offset, n int) ([]byte, error) {
 	switch {
 	case b.released.Load():
 		return nil, errors.New("the buffer has been released")
+	case b.owner.memo != nil && b.owner.closed.Load():
+		return nil, errClosed // its memory is the next device's
 	case b.role == device.RoleWeights || b.role == device.RoleKV || b.role == device.RoleExpert:
 		return nil, fmt.Errorf("the host cannot reach a %s buffer", b.role)
 	case offset < 0 || offset > len(b.data)-n:

@@ -71,11 +71,19 @@ func (cb *commandBuffer) Commit() {
 	}
 	cb.committed = true
 	p := cb.owner
+	if p.memo != nil {
+		p.runAtOnce(cb)
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed.Load() {
 		cb.end(removed())
 		return
+	}
+	if !p.serving {
+		p.serving = true
+		p.stopped.Go(p.serve)
 	}
 	cb.status = device.StatusCommitted
 	p.queue = append(p.queue, cb)

@@ -46,14 +46,20 @@ type processor struct {
 	closed    atomic.Bool
 	stopped   sync.WaitGroup
 
-	memo  *Memo // nil unless one is attached
 	arena arena.Arena
-	// mapped is read-locked while a new buffer is written, so that Close waits.
+	// mapped is read-locked while memory is in use outside the queue, so that Close waits.
 	mapped sync.RWMutex
+
+	// These are nil unless a memo is attached. running is held while the kit's
+	// executor is in use, and mu guards the rest of the kit.
+	memo    *Memo
+	kit     *kit
+	running sync.Mutex
 
 	mu      sync.Mutex // guards what follows, and the state of command buffers
 	queued  sync.Cond  // the queue has work, or the device is closed
 	ended   sync.Cond  // a command buffer has ended
+	serving bool       // the queue's goroutine has been started
 	queue   []*commandBuffer
 	retired []*commandBuffer // for reuse
 }
@@ -82,7 +88,6 @@ func New(opts Options) (device.Device, error) {
 		threads: cmp.Or(opts.Threads, runtime.GOMAXPROCS(0)),
 	}
 	p.queued.L, p.ended.L = &p.mu, &p.mu
-	p.stopped.Go(p.serve)
 	return p, nil
 }
 
@@ -98,25 +103,19 @@ func (p *processor) Close() error {
 	p.stopped.Wait()
 	p.mapped.Lock()
 	defer p.mapped.Unlock()
+	if p.memo != nil {
+		p.memo.detach(p)
+	}
 	return p.arena.Close()
 }
 
 // serve runs command buffers in commit order until the device is closed.
 func (p *processor) serve() {
-	e := newExecutor(p.set, p.threads, &p.closed)
+	e := newExecutor(p.set, p.threads)
+	e.closed = &p.closed
 	defer e.pool.Close()
-	r, roomFor := &recaller{executor: e}, int64(0)
 	for cb := p.next(); cb != nil; cb = p.next() {
-		var err error
-		if p.memo == nil {
-			err = e.run(cb.steps)
-		} else {
-			if allocated := p.allocated.Load(); allocated > roomFor {
-				roomFor = allocated + allocated/4
-				p.memo.makeRoom(roomFor)
-			}
-			err = r.run(p.memo, cb.steps)
-		}
+		err := e.run(cb.steps)
 		p.mu.Lock()
 		cb.end(err)
 		busy := len(p.queue) > 0
@@ -127,6 +126,25 @@ func (p *processor) serve() {
 			runtime.Gosched()
 		}
 	}
+}
+
+// runAtOnce stands in for the queue on a device with a memo, where waking a goroutine
+// would take longer than the work.
+func (p *processor) runAtOnce(cb *commandBuffer) {
+	p.mapped.RLock()
+	defer p.mapped.RUnlock()
+	p.running.Lock()
+	defer p.running.Unlock()
+	var err error
+	if p.closed.Load() {
+		err = removed()
+	} else {
+		p.memo.makeRoom(p.allocated.Load())
+		err = p.kit.recall(p.memo.results, cb.steps)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	cb.end(err)
 }
 
 // next waits for a command buffer. It returns nil when no more can come.

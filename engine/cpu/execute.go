@@ -17,7 +17,7 @@ import (
 // taskLanes is the size of a task of a row-by-row op: a few microseconds' work.
 const taskLanes = 1 << 13
 
-// An executor runs steps on the queue's goroutine, with the pool's help.
+// An executor runs steps on its caller's goroutine, with the pool's help.
 type executor struct {
 	set        *kernel.Set
 	pool       *pool.Pool
@@ -33,11 +33,8 @@ type executor struct {
 	taskRows int
 }
 
-// newExecutor must be called on the goroutine that will use it.
-func newExecutor(set *kernel.Set, threads int, closed *atomic.Bool) *executor {
-	// A mapped model file that is cut short must fail the work, not the process.
-	debug.SetPanicOnFault(true)
-	e := &executor{set: set, pool: pool.New(threads), closed: closed, spares: make([][]float32, threads)}
+func newExecutor(set *kernel.Set, threads int) *executor {
+	e := &executor{set: set, pool: pool.New(threads), spares: make([][]float32, threads)}
 	e.multiplier = matmul.Multiplier{Set: set, Pool: e.pool}
 	e.mixture = matmul.Mixture{Set: set, Pool: e.pool}
 	e.attention = kv.Attention{Pool: e.pool, Workspaces: slices.Repeat([]kv.Workspace{{Set: set}}, threads)}
@@ -46,6 +43,8 @@ func newExecutor(set *kernel.Set, threads int, closed *atomic.Bool) *executor {
 
 // run does the steps in order, up to the first that fails.
 func (e *executor) run(steps []step) (err error) {
+	// A mapped model file that is cut short must fail the work, not the process.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer e.recoverFault(&err)
 	for i := 0; !e.closed.Load(); i++ {
 		if i == len(steps) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sputter/sputter/engine/cpu/internal/arena"
 	"github.com/sputter/sputter/engine/cpu/internal/kernel"
@@ -22,6 +23,9 @@ import (
 // They must stay mapped until the memo is closed. It is safe for concurrent use.
 type Memo struct {
 	results *ring.Ring
+	// roomFor is the largest device that results has been sized for.
+	roomFor atomic.Int64
+	kits    sync.Pool
 
 	mu     sync.Mutex
 	arena  arena.Arena
@@ -41,14 +45,27 @@ func NewMemo(limit int64) (*Memo, error) {
 	if err != nil {
 		return nil, fmt.Errorf("a memo of %d bytes: %w", limit, err)
 	}
-	return &Memo{results: results, packed: map[mappedMatrix]*arena.Block{}}, nil
+	m := &Memo{results: results, packed: map[mappedMatrix]*arena.Block{}}
+	m.kits.New = func() any { return new(kit) }
+	return m, nil
 }
 
 // Attach makes a device from [New] use the memo, and leaves any other as it is.
-// Call it before the device is used.
+// Call it before the device is used. The device then has no queue: a command buffer
+// has ended when Commit returns.
 func (m *Memo) Attach(d device.Device) {
 	if p, ok := d.(*processor); ok {
 		p.memo = m
+		m.kits.Get().(*kit).adopt(p)
+	}
+}
+
+func (m *Memo) detach(p *processor) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if k := p.kit; k != nil {
+		k.leave(p)
+		m.kits.Put(k)
 	}
 }
 
@@ -57,7 +74,13 @@ func (m *Memo) Close() error { return errors.Join(m.results.Close(), m.arena.Clo
 
 // makeRoom sizes the memo to a device that holds so many bytes. Faulted runs make
 // results that nothing asks for again, and those would fill any limit.
-func (m *Memo) makeRoom(allocated int64) { m.results.Grow(int(max(64<<20, 16*allocated))) }
+func (m *Memo) makeRoom(allocated int64) {
+	if allocated >= m.roomFor.Load() {
+		allocated += allocated / 4
+		m.results.Grow(int(max(64<<20, 16*allocated)))
+		m.roomFor.Store(allocated)
+	}
+}
 
 // pack is the packed form of mapped weights.
 func (m *Memo) pack(p *processor, spec *device.BufferSpec, size int) ([]byte, error) {

@@ -3,9 +3,11 @@ package cpu
 import (
 	"hash/maphash"
 	"math"
+	"runtime/debug"
 	"slices"
 	"unsafe"
 
+	"github.com/sputter/sputter/engine/cpu/internal/ring"
 	"github.com/sputter/sputter/engine/device"
 )
 
@@ -34,32 +36,34 @@ type recaller struct {
 
 var seed = maphash.MakeSeed()
 
-func (r *recaller) run(memo *Memo, steps []step) (err error) {
-	defer r.recoverFault(&err) // hashing reads the model's file too
+// recall is run, but for the stretches whose results are known.
+func (r *recaller) recall(known *ring.Ring, steps []step) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // hashing reads the model's file too
+	defer r.recoverFault(&err)
 	r.divide(steps)
 	for i := range r.stretches {
 		s := &r.stretches[i]
 		if r.step = &s.steps[0]; !s.pure {
 			s.steps[0].forgetDigests()
-			if err := r.executor.run(s.steps); err != nil {
+			if err := r.run(s.steps); err != nil {
 				return err
 			}
 			continue
 		}
 		key := r.describe(s)
-		if memo.results.Get(key, r.results) {
+		if known.Get(key, r.results) {
 			continue
 		}
 		for _, page := range r.stored {
 			page.digest = 0
 		}
-		if err := r.executor.run(s.steps); err != nil {
+		if err := r.run(s.steps); err != nil {
 			return err
 		}
 		for _, page := range r.stored {
 			page.contents()
 		}
-		memo.results.Put(key, r.results)
+		known.Put(key, r.results)
 	}
 	return nil
 }
@@ -118,8 +122,8 @@ func (r *recaller) divide(steps []step) {
 		for _, x := range s.reads {
 			r.dead.remove(x)
 		}
-		// The command buffer may end here, and leave all that came before.
-		if first := &s.steps[0]; first.faults || first.kind == device.Embed {
+		// The command buffer may end here, or read any buffer as a page.
+		if first := &s.steps[0]; first.faults || first.kind == device.Embed || !s.pure && len(first.pages) > 0 {
 			r.dead = r.dead[:0]
 		}
 	}
@@ -159,7 +163,10 @@ func (r *recaller) describe(s *stretch) uint64 {
 }
 
 func (r *recaller) describeStep(s *step) {
-	flags := int(s.kind) << 2
+	flags := int(s.kind) << 3
+	if s.packed != nil {
+		flags |= 4
+	}
 	if s.halves {
 		flags |= 1
 	}

@@ -39,17 +39,19 @@ func (r *Runner) newRig(s *Scenario) *Rig {
 	return &Rig{Scenario: s, runner: r, observed: map[string]string{}, waived: map[string]bool{}}
 }
 
-// execute runs a scenario on a fresh instance, under the watchdog.
-func (r *Runner) execute(ctx context.Context, target Target, s *Scenario, why purpose) (*outcome, error) {
+// execute runs a scenario on a fresh instance, under the watchdog. It makes room for
+// so many events.
+func (r *Runner) execute(ctx context.Context, target Target, s *Scenario, why purpose, events int) (*outcome, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	o := &outcome{rig: r.newRig(s), purpose: why}
+	o.rig.witness.Expect(events)
 	done := make(chan error, 1)
-	go func() {
+	start(func() {
 		var err error
 		o.Goroutine = goroutineLeftBy(ctx, why == judged, func(ctx context.Context) { err = o.run(ctx, target) })
 		done <- err
-	}()
+	})
 
 	patience := time.NewTicker(cmp.Or(r.Patience, 5*time.Minute))
 	defer patience.Stop()

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"runtime/metrics"
 	"runtime/pprof"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -19,15 +21,43 @@ var lastRun atomic.Int64
 // Only a real leak waits it out.
 var exitGrace = 5 * time.Second
 
+// ownStarts counts the goroutines that start has started.
+var ownStarts struct {
+	sync.Mutex
+	count uint64
+}
+
+// start runs f on a goroutine that is no part of any instance.
+func start(f func()) {
+	ownStarts.Lock()
+	defer ownStarts.Unlock()
+	ownStarts.count++
+	go f()
+}
+
+// otherStarts counts all the other goroutines that the process has ever started. It
+// never falls, so a run over which it stays the same has left none.
+func otherStarts() uint64 {
+	ownStarts.Lock()
+	defer ownStarts.Unlock()
+	all := []metrics.Sample{{Name: "/sched/goroutines-created:goroutines"}}
+	metrics.Read(all)
+	return all[0].Value.Uint64() - ownStarts.count
+}
+
 // goroutineLeftBy calls run and, if check is set, names the function in which a
 // goroutine that it left behind started. It is empty if there is none.
 func goroutineLeftBy(ctx context.Context, check bool, run func(context.Context)) string {
 	const key = "sputter-run"
 	id := strconv.FormatInt(lastRun.Add(1), 10)
+	before := otherStarts()
 	pprof.Do(ctx, pprof.Labels(key, id), run)
+	if !check || otherStarts() == before {
+		return ""
+	}
 	label := fmt.Sprintf("%q:%q", key, id)
 	runtime.Gosched()
-	for waited := time.Duration(0); check; {
+	for waited := time.Duration(0); ; {
 		function, found := goroutineLabelled(label)
 		if !found || waited > exitGrace {
 			return function
@@ -36,7 +66,6 @@ func goroutineLeftBy(ctx context.Context, check bool, run func(context.Context))
 		time.Sleep(pause)
 		waited += pause
 	}
-	return ""
 }
 
 // goroutineLabelled is the function that a goroutine with this label started in.

@@ -49,6 +49,9 @@ func GGUF() []byte {
 	return alignedModel()
 }
 
+// Embedded reports whether data is the model as it lies in the executable.
+func Embedded(data []byte) bool { return &data[0] == &model[0] }
+
 // Prose returns a few kilobytes of the training text, with no special tokens.
 // The model has learned it as a loop, so it can be repeated to make a prompt of
 // any length that the model will continue.

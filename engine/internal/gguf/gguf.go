@@ -16,6 +16,9 @@ import (
 
 // File is a parsed model. It is safe for concurrent use until Close.
 type File struct {
+	// Embedded means that the data is part of the executable, and so mapped with it.
+	Embedded bool
+
 	entries  []Entry
 	values   map[string]any
 	tensors  []Tensor
@@ -113,7 +116,7 @@ func (f *File) Tensor(name string) (Tensor, bool) {
 func (f *File) Tensors() []Tensor { return f.tensors }
 
 // Mapped reports whether each tensor lies in a mapping of its file.
-func (f *File) Mapped() bool { return len(f.mappings) > 0 }
+func (f *File) Mapped() bool { return len(f.mappings) > 0 || f.Embedded }
 
 // Evict gives back the memory that reading t took, for a caller that now has
 // its own copy. t.Data stays valid: touching it reads the file again. Evict does

@@ -4,7 +4,6 @@ package oracle
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -37,25 +36,27 @@ type Request struct {
 type Finding struct{ Invariant, Violation string }
 
 type invariant struct {
+	order int
 	name  string
 	judge func(*judgement)
 }
 
-// invariants is keyed by their order in a report.
-var invariants = map[int]invariant{}
+// invariants is in the order of a report.
+var invariants []invariant
 
 func define(order int, name string, judge func(*judgement)) {
-	if taken, ok := invariants[order]; ok {
-		panic(name + " has the order of " + taken.name)
+	at, taken := slices.BinarySearchFunc(invariants, order, func(i invariant, order int) int { return i.order - order })
+	if taken {
+		panic(name + " has the order of " + invariants[at].name)
 	}
-	invariants[order] = invariant{name, judge}
+	invariants = slices.Insert(invariants, at, invariant{order, name, judge})
 }
 
 // Invariants lists their names, in the order of a report.
 func Invariants() []string {
 	var names []string
-	for _, order := range slices.Sorted(maps.Keys(invariants)) {
-		names = append(names, invariants[order].name)
+	for _, invariant := range invariants {
+		names = append(names, invariant.name)
 	}
 	return names
 }
@@ -75,9 +76,8 @@ type judgement struct {
 func Judge(c *Case, clean, got *trace.Run) []Finding {
 	j := &judgement{Case: c, clean: clean, got: got}
 	j.exchanges = j.pair()
-	var findings []Finding
-	for _, order := range slices.Sorted(maps.Keys(invariants)) {
-		invariant := invariants[order]
+	findings := make([]Finding, 0, len(invariants))
+	for _, invariant := range invariants {
 		j.violation, j.judged = got.Observed[invariant.name]
 		if invariant.judge(j); j.judged && !got.Waived[invariant.name] {
 			findings = append(findings, Finding{invariant.name, j.violation})

@@ -9,6 +9,7 @@ package witness
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/sputter/sputter/engine/device"
@@ -125,6 +126,13 @@ func (w *Witness) Live() map[device.Role]int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return maps.Clone(w.live)
+}
+
+// Expect makes room for about n events.
+func (w *Witness) Expect(n int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.events = slices.Grow(w.events, n+n/8)
 }
 
 // Log adds an event that the device does not see.
