@@ -22,6 +22,7 @@ type buffer struct {
 	// The rest is guarded by device.mu.
 	poisoned device.Buffer // stands in for spoiled weights
 	released bool
+	tally    int // the last working set that counted it
 }
 
 // NewBuffer allocates a buffer, unless a fault refuses it.

@@ -40,6 +40,8 @@ type Device struct {
 	// pages is the live KV buffers, and allocated counts all that there have been.
 	pages     map[*buffer]bool
 	allocated int
+	// tallies numbers the working sets that have been added up.
+	tallies int
 	// starts says how the latest request of each session began.
 	starts map[int]start
 	// recording counts command buffers that are recorded and not committed.

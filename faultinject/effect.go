@@ -158,10 +158,10 @@ func (c *command) bindings(yield func(b *buffer, written bool) bool) {
 
 func (c *command) workingSet() Size {
 	var size Size
-	counted := map[*buffer]bool{}
+	c.device.tallies++
 	for b := range c.bindings {
-		if !counted[b] {
-			counted[b] = true
+		if b.tally != c.device.tallies {
+			b.tally = c.device.tallies
 			size += Size(b.spec.Size)
 		}
 	}

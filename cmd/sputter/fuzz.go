@@ -18,6 +18,7 @@ type fuzzCommand struct {
 	For  deadline `placeholder:"D" help:"Stop after this long on each target, such as 10m."`
 	searchFlags
 	modelFlags
+	memoFlag
 	engineFlags
 	deviceFlags
 }
@@ -34,7 +35,7 @@ Examples:
 }
 
 func (f *fuzzCommand) Run(c *console) error {
-	flags := scenarioFlags{modelFlags: f.modelFlags, engineFlags: f.engineFlags, deviceFlags: f.deviceFlags}
+	flags := scenarioFlags{modelFlags: f.modelFlags, memoFlag: f.memoFlag, engineFlags: f.engineFlags, deviceFlags: f.deviceFlags}
 	flags.Threads = 1 // for each run
 	fixed := defaultScenario()
 	if err := flags.override(fixed); err != nil {

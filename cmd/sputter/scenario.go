@@ -19,14 +19,18 @@ import (
 type scenarioFlags struct {
 	modelFlags
 	promptFlags
-	MaxTokens   count            `short:"n" placeholder:"N" help:"Tokens to generate (default: 32)."`
-	IgnoreEOS   *bool            `negatable:"" help:"Emit end-of-sequence like any token (default: on)."`
-	Temperature *float64         `placeholder:"T" help:"0, the default, is greedy."`
-	Seed        *uint64          `placeholder:"N" help:"The seed of sampling, and of faults with p."`
-	Stream      bool             `help:"Ask a server for streamed replies."`
-	Memo        faultinject.Size `default:"1GiB" placeholder:"SIZE" help:"The most memory for arithmetic that runs share; 0 computes all of it every time (default: 1GiB)."`
+	MaxTokens   count    `short:"n" placeholder:"N" help:"Tokens to generate (default: 32)."`
+	IgnoreEOS   *bool    `negatable:"" help:"Emit end-of-sequence like any token (default: on)."`
+	Temperature *float64 `placeholder:"T" help:"0, the default, is greedy."`
+	Seed        *uint64  `placeholder:"N" help:"The seed of sampling, and of faults with p."`
+	Stream      bool     `help:"Ask a server for streamed replies."`
+	memoFlag
 	engineFlags
 	deviceFlags
+}
+
+type memoFlag struct {
+	Memo faultinject.Size `default:"1GiB" placeholder:"SIZE" help:"The most memory for arithmetic that runs share; 0 computes all of it every time (default: 1GiB)."`
 }
 
 // newRunner returns a runner that opens devices as the other commands do.

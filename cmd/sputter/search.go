@@ -8,7 +8,6 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -79,10 +78,6 @@ func (f *searchFlags) search(c *console, command report.Command, workloads []*ha
 	if err != nil {
 		return err
 	}
-	// Each case builds a model and throws it away, in a heap of a few megabytes.
-	// With this block, whose pages are never touched, the collector runs less often.
-	defer runtime.KeepAlive(make([]byte, 32<<20))
-
 	start := time.Now()
 	for _, target := range targets {
 		e := &explore.Explorer{Runner: runner, Target: target, Workers: int(workers), Shard: f.Shard, Silent: f.Silent}

@@ -79,6 +79,9 @@ func (b *buffer) back(spec *device.BufferSpec) error {
 			return err
 		}
 		b.data = b.block.Bytes[:spec.Size]
+		if spec.Role == device.RoleKV && spec.Data == nil {
+			b.digest = uint64(spec.Size) // stands for so many zeros
+		}
 	default:
 		if b.data = p.borrow(spec.Size); b.data == nil {
 			b.data = make([]byte, spec.Size)

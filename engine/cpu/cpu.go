@@ -103,7 +103,7 @@ func (p *processor) Close() error {
 	p.stopped.Wait()
 	p.mapped.Lock()
 	defer p.mapped.Unlock()
-	if p.memo != nil {
+	if p.kit != nil {
 		p.memo.detach(p)
 	}
 	return p.arena.Close()

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sputter/sputter/engine/cpu/internal/arena"
+	"github.com/sputter/sputter/engine/cpu/internal/host"
 	"github.com/sputter/sputter/engine/cpu/internal/kernel"
 	"github.com/sputter/sputter/engine/cpu/internal/matmul"
 	"github.com/sputter/sputter/engine/cpu/internal/ring"
@@ -25,11 +26,11 @@ type Memo struct {
 	results *ring.Ring
 	// roomFor is the largest device that results has been sized for.
 	roomFor atomic.Int64
-	kits    sync.Pool
 
 	mu     sync.Mutex
 	arena  arena.Arena
 	packed map[mappedMatrix]*arena.Block
+	idle   []*kit
 }
 
 type mappedMatrix struct {
@@ -45,9 +46,7 @@ func NewMemo(limit int64) (*Memo, error) {
 	if err != nil {
 		return nil, fmt.Errorf("a memo of %d bytes: %w", limit, err)
 	}
-	m := &Memo{results: results, packed: map[mappedMatrix]*arena.Block{}}
-	m.kits.New = func() any { return new(kit) }
-	return m, nil
+	return &Memo{results: results, packed: map[mappedMatrix]*arena.Block{}}, nil
 }
 
 // Attach makes a device from [New] use the memo, and leaves any other as it is.
@@ -56,21 +55,43 @@ func NewMemo(limit int64) (*Memo, error) {
 func (m *Memo) Attach(d device.Device) {
 	if p, ok := d.(*processor); ok {
 		p.memo = m
-		m.kits.Get().(*kit).adopt(p)
+		m.idleKit().join(p)
 	}
+}
+
+func (m *Memo) idleKit() *kit {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if last := len(m.idle) - 1; last >= 0 {
+		k := m.idle[last]
+		m.idle = m.idle[:last]
+		return k
+	}
+	slab, _ := host.Map(slabSize) // with none, the device allocates as any other does
+	return &kit{slab: slab}
 }
 
 func (m *Memo) detach(p *processor) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if k := p.kit; k != nil {
-		k.leave(p)
-		m.kits.Put(k)
-	}
+	k := p.kit
+	k.leave(p)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.idle = append(m.idle, k)
 }
 
 // Close frees the memo, once its devices have been closed.
-func (m *Memo) Close() error { return errors.Join(m.results.Close(), m.arena.Close()) }
+func (m *Memo) Close() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	errs := []error{m.results.Close(), m.arena.Close()}
+	for _, k := range m.idle {
+		if k.slab != nil {
+			errs = append(errs, host.Unmap(k.slab))
+		}
+	}
+	m.idle = nil
+	return errors.Join(errs...)
+}
 
 // makeRoom sizes the memo to a device that holds so many bytes. Faulted runs make
 // results that nothing asks for again, and those would fill any limit.

@@ -191,7 +191,7 @@ func (d *dice) fault(s *harness.Scenario) faultinject.Fault {
 func (d *dice) aim(f faultinject.Fault, index int, trace []harness.Event) (faultinject.Fault, bool) {
 	matches := 0
 	for _, event := range trace {
-		if n := len(event.Matched); n > 0 && event.Matched[n-1] == index {
+		if slices.Contains(event.Matched, index) {
 			matches++
 		}
 	}

@@ -21,8 +21,10 @@ const (
 	// Draws that the target skips cost no run, so there may be many.
 	maxWorkloadDraws = 1000
 	maxFaultDraws    = 50
-	// maxProbes bounds the runs that look for sites, for each fault of a plan.
-	maxProbes = 3
+	// About half of the faults that are drawn have no site, so a run that looks for
+	// sites tries several. spareRounds is how many such runs may add none to the plan.
+	probesPerRun = 4
+	spareRounds  = 2
 )
 
 // Fuzz yields the cases 1 to runs, in order. Each is a function of the seed and
@@ -108,35 +110,42 @@ func (e *Explorer) attack(ctx context.Context, d *dice, w *workload) (Case, erro
 	d.chooseKinds(e.Kinds)
 	var plan []faultinject.Fault
 	size := 1 + d.IntN(maxPlan)
-	for probes := 0; len(plan) < size && probes < maxProbes*size; probes++ {
-		f, ok := e.drawFault(d, w, plan)
-		if !ok {
+	for round := 0; len(plan) < size && round < size+spareRounds; round++ {
+		probed := e.drawProbes(d, w, plan)
+		if len(probed) == len(plan) {
 			d.chooseKinds(e.Kinds)
 			continue
 		}
-		f.Nth = never
-		probed, err := w.run(ctx, append(slices.Clip(plan), f)...)
+		c, err := w.run(ctx, probed...)
 		if err != nil {
 			return Case{}, err
 		}
-		if probed.Result.Verdict == harness.Violated && len(plan) > 0 {
+		if c.Result.Verdict == harness.Violated && len(plan) > 0 {
 			break // a further fault could hide it
 		}
-		if f, ok = d.aim(f, len(plan), probed.Result.Trace); ok && w.skip(append(slices.Clip(plan), f)...) == "" {
-			plan = append(plan, f)
+		first := len(plan)
+		plan = firedOf(c.Result.Fired)
+		for i := first; i < len(probed); i++ {
+			if f, ok := d.aim(probed[i], i, c.Result.Trace); ok && w.skip(append(slices.Clip(plan), f)...) == "" {
+				plan = append(plan, f)
+				break
+			}
 		}
 	}
 	return w.runFiring(ctx, plan)
 }
 
-func (e *Explorer) drawFault(d *dice, w *workload, plan []faultinject.Fault) (faultinject.Fault, bool) {
-	for range maxFaultDraws {
+// drawProbes is a plan and then some faults that could come next, as probes.
+func (e *Explorer) drawProbes(d *dice, w *workload, plan []faultinject.Fault) []faultinject.Fault {
+	probed := slices.Clone(plan)
+	for draws := 0; draws < maxFaultDraws && len(probed) < len(plan)+probesPerRun; draws++ {
 		f := d.fault(w.scenario)
-		if e.wants(f, d.model) && w.skip(append(slices.Clip(plan), f)...) == "" {
-			return f, true
+		if e.wants(f, d.model) && w.skip(append(probed, f)...) == "" {
+			f.Nth = never
+			probed = append(probed, f)
 		}
 	}
-	return faultinject.Fault{}, false
+	return probed
 }
 
 // runFiring runs a plan without those of its faults that do not fire: one that
@@ -148,11 +157,15 @@ func (w *workload) runFiring(ctx context.Context, plan []faultinject.Fault) (Cas
 		if err != nil || c.Result.Verdict != harness.Missed {
 			return c, err
 		}
-		plan = nil
-		for _, firing := range c.Result.Fired {
-			if firing.Count > 0 {
-				plan = append(plan, firing.Fault)
-			}
+		plan = firedOf(c.Result.Fired)
+	}
+}
+
+func firedOf(firings []faultinject.Firing) (fired []faultinject.Fault) {
+	for _, firing := range firings {
+		if firing.Count > 0 {
+			fired = append(fired, firing.Fault)
 		}
 	}
+	return fired
 }

@@ -29,7 +29,7 @@ func (b *Baseline) runCold(ctx context.Context) error {
 			alone := *b.scenario
 			r.JoinAt = nil
 			alone.Requests = []Request{r}
-			cold, err := b.runner.execute(ctx, b.target, &alone, shown, 0)
+			cold, err := b.runner.execute(ctx, b.target, &alone, shown)
 			if err != nil {
 				return err
 			}

@@ -39,13 +39,11 @@ func (r *Runner) newRig(s *Scenario) *Rig {
 	return &Rig{Scenario: s, runner: r, observed: map[string]string{}, waived: map[string]bool{}}
 }
 
-// execute runs a scenario on a fresh instance, under the watchdog. It makes room for
-// so many events.
-func (r *Runner) execute(ctx context.Context, target Target, s *Scenario, why purpose, events int) (*outcome, error) {
+// execute runs a scenario on a fresh instance, under the watchdog.
+func (r *Runner) execute(ctx context.Context, target Target, s *Scenario, why purpose) (*outcome, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	o := &outcome{rig: r.newRig(s), purpose: why}
-	o.rig.witness.Expect(events)
 	done := make(chan error, 1)
 	start(func() {
 		var err error
@@ -59,6 +57,9 @@ func (r *Runner) execute(ctx context.Context, target Target, s *Scenario, why pu
 		select {
 		case err := <-done:
 			o.complete()
+			if why == judged && o.Goroutine == "" {
+				o.rig.witness.Recycle()
+			}
 			return o, cmp.Or(ctx.Err(), err)
 		case <-patience.C:
 			if now := o.rig.witness.Len(); now > seen {

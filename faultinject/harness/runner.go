@@ -81,7 +81,7 @@ func (r *Runner) Record(ctx context.Context, target Target, s *Scenario) (*Basel
 	if _, judges := target.(Judge); judges || target.Skip(b.scenario) != "" {
 		return b, nil
 	}
-	clean, err := r.execute(ctx, target, b.scenario, reference, 0)
+	clean, err := r.execute(ctx, target, b.scenario, reference)
 	switch {
 	case err != nil:
 		return nil, err
@@ -117,7 +117,7 @@ func (b *Baseline) Run(ctx context.Context, faults []faultinject.Fault) (*Result
 		result.Fired = faultinject.NewPlan(0, faults...).Fired()
 		return result, nil
 	}
-	faulted, err := b.runner.execute(ctx, b.target, &s, judged, len(b.clean.events))
+	faulted, err := b.runner.execute(ctx, b.target, &s, judged)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func (r *Runner) Symptom(ctx context.Context, s *Scenario) (Control, error) {
 	if s = s.completed(); Unguarded().Skip(s) != "" {
 		return Control{}, nil
 	}
-	o, err := r.execute(ctx, Unguarded(), s, shown, 0)
+	o, err := r.execute(ctx, Unguarded(), s, shown)
 	if err != nil {
 		return Control{}, err
 	}

@@ -63,7 +63,7 @@ func (w *Witness) Allocate(spec *device.BufferSpec, matched, fired trace.Faults,
 		}
 		w.live[spec.Role] += spec.Size
 	}
-	w.events = append(w.events, e)
+	w.log(e)
 	return &Buffer{role: spec.Role, size: spec.Size}
 }
 

@@ -57,7 +57,7 @@ func (w *Witness) Commit(label device.Label, ops []device.Op, matched, fired tra
 			dst.writes = append(dst.writes, write{bytes, c})
 		}
 	}
-	w.events = append(w.events, e)
+	w.log(e)
 	return c
 }
 

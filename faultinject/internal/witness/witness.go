@@ -9,7 +9,6 @@ package witness
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 
 	"github.com/sputter/sputter/engine/device"
@@ -128,18 +127,30 @@ func (w *Witness) Live() map[device.Role]int {
 	return maps.Clone(w.live)
 }
 
-// Expect makes room for about n events.
-func (w *Witness) Expect(n int) {
+// spare has the memory of traces that are no longer needed.
+var spare = sync.Pool{New: func() any { return new([]trace.Event) }}
+
+func (w *Witness) log(e trace.Event) {
+	if w.events == nil {
+		w.events = *spare.Get().(*[]trace.Event)
+	}
+	w.events = append(w.events, e)
+}
+
+// Recycle empties the trace, for another witness to use its memory. Nothing may be
+// left that could use the device.
+func (w *Witness) Recycle() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.events = slices.Grow(w.events, n+n/8)
+	spare.Put(new(w.events[:0]))
+	w.events = nil
 }
 
 // Log adds an event that the device does not see.
 func (w *Witness) Log(e trace.Event) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.events = append(w.events, e)
+	w.log(e)
 }
 
 // Len is the number of events so far.
