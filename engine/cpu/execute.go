@@ -159,10 +159,13 @@ func (e *executor) doRow(s *step, worker, r int) {
 // would make up to 2 MB of it resident again, beside the packed copy.
 func (e *executor) embed(dst []float32, s *step, id int) {
 	table := &s.arg
-	if s.packed != nil && kernel.PacksExactly(table.Type) && id < table.Rows&-e.set.PanelRows {
+	switch row := table.data[id*table.Type.RowSize(table.Cols):]; {
+	case s.packed != nil && kernel.PacksExactly(table.Type) && id < table.Rows&-e.set.PanelRows:
 		e.set.Unpack(dst, s.packed, table.Type, id)
-	} else {
-		table.Type.Decode(dst, table.data[id*table.Type.RowSize(table.Cols):])
+	case table.Type == device.F16:
+		e.set.Widen(dst, row)
+	default:
+		table.Type.Decode(dst, row)
 	}
 }
 

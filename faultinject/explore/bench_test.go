@@ -27,7 +27,7 @@ func BenchmarkSweep(b *testing.B) {
 }
 
 func newExplorer(t testing.TB, target harness.Target) *explore.Explorer {
-	runner := new(harness.Runner)
+	runner := &harness.Runner{Memo: 1 << 30}
 	t.Cleanup(func() { runner.Close() })
 	return &explore.Explorer{Runner: runner, Target: target}
 }

@@ -13,7 +13,7 @@ import (
 // With the tests of package faultinject, which cover the docs, this fails for a
 // kind that some part of sputter does not know.
 func TestEachKindIsSweptFuzzedParsedAndJudged(t *testing.T) {
-	var runner harness.Runner
+	runner := harness.Runner{Memo: 1 << 30}
 	t.Cleanup(func() { _ = runner.Close() })
 	for _, kind := range faultinject.Kinds() {
 		t.Run(string(kind), func(t *testing.T) {

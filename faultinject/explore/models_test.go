@@ -9,7 +9,7 @@ import (
 )
 
 func TestTheEngineSurvivesTheSweepsOfOtherModelsAndTheControlDoesNot(t *testing.T) {
-	var runner harness.Runner
+	runner := harness.Runner{Memo: 1 << 30}
 	t.Cleanup(func() { _ = runner.Close() })
 	for model, workload := range map[string]*harness.Scenario{"builtin-moe": explore.Workloads()[0], "builtin-sliding": explore.PastWindow(24)} {
 		workload.Engine.Model, workload.Engine.Path, workload.Engine.KV = model, device.PathVerify, device.KVKivi

@@ -11,7 +11,7 @@ import (
 // A scenario that nothing can violate proves nothing by holding.
 func TestEachScenarioCanFail(t *testing.T) {
 	mutants := readMutants(t)
-	var runner harness.Runner
+	runner := harness.Runner{Memo: 1 << 30}
 	defer runner.Close()
 	for _, name := range scenarios.Names() {
 		t.Run(name, func(t *testing.T) {

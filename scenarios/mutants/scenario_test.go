@@ -20,7 +20,7 @@ func TestScenario(t *testing.T) {
 		}
 		files = append(files, found...)
 	}
-	var runner harness.Runner
+	runner := harness.Runner{Memo: 1 << 30}
 	defer runner.Close()
 	for _, target := range []harness.Target{harness.Engine(), harness.Server()} {
 		for _, file := range files {

@@ -45,7 +45,7 @@ func (f *File) Upload(allocate Allocator, slots int, spec device.BufferSpec) (*W
 			w.Release()
 			return nil, err
 		}
-		if len(t.Shape) > 1 {
+		if lanes, _ := shape.Type.Block(); lanes > 1 {
 			f.source.Evict(t.stored) // the device may now have a repacked copy
 		}
 		if t.Bias {
