@@ -98,8 +98,11 @@ type panelTile struct {
 	packing
 	weights, ahead, src general
 	nibble, tops, one   operand.Op
-	// sums are in registers with AVX-512, and on the stack with AVX2.
-	sums [][]operand.Op
+	// sums are on the stack if registers are short.
+	sums    [][]operand.Op
+	spilled bool
+	// nibbles is the plane whose low nibbles were used last.
+	nibbles [2]vector
 	ints [][]vector
 }
 
@@ -116,6 +119,12 @@ func (x *x86) panels(p packing, rows int) {
 	if !x.wide() {
 		t.one = x.bits(0x00010001)
 	}
+	// AVX2 has a register left for the constant that it uses most.
+	if t.paired() {
+		t.nibble = x.load(f32, t.nibble)
+	} else if !x.wide() && p.bits == 8 {
+		t.one = x.load(f32, t.one)
+	}
 	t.makeSums(rows)
 	x.countDown(x.arg("panels"), 1, func() {
 		t.clearSums()
@@ -129,7 +138,7 @@ func (x *x86) panels(p packing, rows int) {
 
 func (t *panelTile) makeSums(rows int) {
 	t.ints = grid(rows, 2, func(int, int) vector { return t.vector() })
-	if t.wide() {
+	if t.spilled = !t.wide() && rows > 1; !t.spilled {
 		t.sums = grid(rows, 2, func(int, int) operand.Op { return t.vector() })
 		return
 	}
@@ -159,7 +168,7 @@ func (t *panelTile) prefetchOutput() {
 }
 
 func (t *panelTile) inRegister(sum operand.Op) operand.Op {
-	if t.wide() {
+	if !t.spilled {
 		return sum
 	}
 	return t.load(f32, sum)
@@ -167,7 +176,7 @@ func (t *panelTile) inRegister(sum operand.Op) operand.Op {
 
 // accumulate is sum += a × b. It may overwrite a.
 func (t *panelTile) accumulate(a, b vector, sum operand.Op) {
-	if t.wide() {
+	if !t.spilled {
 		t.VFMADD231PS(a, b, sum)
 		return
 	}
@@ -214,9 +223,13 @@ func (t *panelTile) words(from, to, start, scale int) {
 			t.VMOVUPS(row[0], row[1])
 		}
 	}
-	for j := from; j < to; j++ {
+	for turn := from; turn < to; turn++ {
+		j := turn
+		if t.paired() {
+			j = turn/2 + turn%2*4
+		}
 		// Prefetches in a burst would wait for each other.
-		for offset := j * cacheLine; offset < t.blockBytes(); offset += 8 * cacheLine {
+		for offset := turn * cacheLine; offset < t.blockBytes(); offset += 8 * cacheLine {
 			t.prefetch(t.ahead, offset, cacheLine)
 		}
 		codes := []vector{t.codes(j, 0), t.codes(j, 1)}
@@ -244,12 +257,26 @@ func (t *panelTile) words(from, to, start, scale int) {
 	}
 }
 
+// paired reports whether the two words of a plane are taken in turn, from one load:
+// AVX2 would else wait for loads. Sums of integers are the same in any order.
+func (t *panelTile) paired() bool { return !t.wide() && t.packing.bits == 4 }
+
 // codes unpacks word j of each row in one half of the panel to four bytes.
 func (t *panelTile) codes(j, c int) vector {
 	if t.packing.bits == 8 {
 		return t.load(f32, t.plane(j, c))
 	}
-	codes := t.load(f32, t.plane(j%4, c))
+	var codes vector
+	switch {
+	case !t.paired():
+		codes = t.load(f32, t.plane(j%4, c))
+	case j < 4:
+		t.nibbles[c], codes = t.load(f32, t.plane(j, c)), t.vector()
+		t.VANDPS(t.nibble, t.nibbles[c], codes)
+		return codes
+	default:
+		codes = t.nibbles[c]
+	}
 	if j >= 4 {
 		t.VPSRLD(imm(4), codes, codes)
 	}
