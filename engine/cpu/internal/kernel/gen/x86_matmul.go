@@ -103,7 +103,7 @@ type panelTile struct {
 	spilled bool
 	// nibbles is the plane whose low nibbles were used last.
 	nibbles [2]vector
-	ints [][]vector
+	ints    [][]vector
 }
 
 func (x *x86) panels(p packing, rows int) {
