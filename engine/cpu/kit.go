@@ -29,7 +29,8 @@ func (k *kit) take(size int) []byte {
 // join readies the kit for a device.
 func (k *kit) join(p *processor) {
 	if k.executor == nil || k.set != p.set || k.pool.Workers() != p.threads {
-		k.executor = newExecutor(p.set, p.threads)
+		e := newExecutor(p.set, p.threads)
+		k.recaller = recaller{executor: e, byLayer: &recaller{executor: e}}
 	}
 	k.closed, k.taken = &p.closed, 0
 	for _, cb := range k.retired {

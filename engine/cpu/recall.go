@@ -11,8 +11,8 @@ import (
 	"github.com/sputter/sputter/engine/device"
 )
 
-// A stretch is consecutive steps: those of one layer that a [Memo] may stand in
-// for, or one that is run as it is.
+// A stretch is consecutive steps that a [Memo] may stand in for, or one that is run
+// as it is.
 type stretch struct {
 	steps []step
 	pure  bool
@@ -24,6 +24,9 @@ type stretch struct {
 // A recaller runs steps with the help of a memo.
 type recaller struct {
 	*executor
+	// byLayer takes a stretch that is not known whole. Its own byLayer is nil, and
+	// its stretches end with their layers.
+	byLayer   *recaller
 	stretches []stretch
 	dead      extents
 	// For the stretch in hand: the words of its key, its buffers in the order in
@@ -36,36 +39,55 @@ type recaller struct {
 
 var seed = maphash.MakeSeed()
 
-// recall is run, but for the stretches whose results are known.
-func (r *recaller) recall(known *ring.Ring, steps []step) (err error) {
+// recall is run, but for the stretches whose results are known. It reports whether
+// all were.
+func (r *recaller) recall(known *ring.Ring, steps []step) (all bool, err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // hashing reads the model's file too
 	defer r.recoverFault(&err)
 	r.divide(steps)
-	for i := range r.stretches {
+	all = true
+	for i := 0; i < len(r.stretches) && err == nil; i++ {
 		s := &r.stretches[i]
 		if r.step = &s.steps[0]; !s.pure {
 			s.steps[0].forgetDigests()
-			if err := r.run(s.steps); err != nil {
-				return err
-			}
-			continue
+			err = r.run(s.steps)
+		} else if key := r.describe(s); !known.Get(key, r.results) {
+			all, err = false, r.learn(known, key, s.steps)
 		}
-		key := r.describe(s)
-		if known.Get(key, r.results) {
-			continue
-		}
-		for _, page := range r.stored {
-			page.digest = 0
-		}
-		if err := r.run(s.steps); err != nil {
-			return err
-		}
-		for _, page := range r.stored {
-			page.contents()
-		}
-		known.Put(key, r.results)
 	}
+	return all, err
+}
+
+// learn finds the results of the stretch in hand, and keeps them. Those of several
+// layers are a second copy, which is kept only for work that has come round again.
+func (r *recaller) learn(known *ring.Ring, key uint64, steps []step) error {
+	if r.byLayer != nil && !oneLayer(steps) {
+		again, err := r.byLayer.recall(known, steps)
+		if again && err == nil {
+			known.Put(key, r.results)
+		}
+		return err
+	}
+	for _, page := range r.stored {
+		page.digest = 0
+	}
+	if err := r.run(steps); err != nil {
+		return err
+	}
+	for _, page := range r.stored {
+		page.contents()
+	}
+	known.Put(key, r.results)
 	return nil
+}
+
+func oneLayer(steps []step) bool {
+	for i := range steps {
+		if steps[i].layer != steps[0].layer {
+			return false
+		}
+	}
+	return true
 }
 
 // pure reports whether a step is costly, cannot fail, and reaches KV only by pages.
@@ -99,7 +121,7 @@ func (r *recaller) divide(steps []step) {
 	r.stretches = r.stretches[:0]
 	for from, to := 0, 1; from < len(steps); from, to = to, to+1 {
 		pure := steps[from].pure()
-		for pure && to < len(steps) && steps[to].layer == steps[from].layer && steps[to].pure() {
+		for pure && to < len(steps) && (r.byLayer != nil || steps[to].layer == steps[from].layer) && steps[to].pure() {
 			to++
 		}
 		r.stretches = slices.Grow(r.stretches, 1)[:len(r.stretches)+1]

@@ -18,7 +18,7 @@ import (
 	"github.com/sputter/sputter/faultinject/internal/oracle"
 )
 
-var sharedRunner harness.Runner
+var sharedRunner = harness.Runner{Memo: 1 << 30}
 
 const keeperRequest = "[[request]]\nprompt = 'The lighthouse keeper'\nmax_tokens = 8\n"
 
