@@ -228,10 +228,19 @@ func (s *search) outcome() error {
 		return errors.New("no case ran, so nothing was tested")
 	case sum.Cases() == sum.Tally.Skipped:
 		return errors.New("every case was skipped, so nothing was tested")
-	case !s.injected && s.program != nil && s.Shard.Count <= 1:
+	case !s.injected && s.program != nil && s.Shard.Count <= 1 && s.lacksSilent():
 		return errors.New("no fault was put into the program, so nothing was tested: skip, poison and stall need --silent")
 	case !s.injected && len(s.Kind) > 0 && s.Shard.Count <= 1:
 		return fmt.Errorf("no fault of kind %s has a site on this target, so none was tested", strings.Join(s.Kind, " or "))
+	case !s.injected && s.program != nil && s.Shard.Count <= 1:
+		return errors.New("no fault was put into the program, so nothing was tested")
 	}
 	return nil
+}
+
+// lacksSilent reports whether --silent would let a program get a kind that is wanted.
+func (s *search) lacksSilent() bool {
+	return !s.Silent && (len(s.Kind) == 0 || slices.ContainsFunc(s.Kind, func(kind string) bool {
+		return slices.Contains([]string{"skip", "poison", "stall"}, strings.ToLower(strings.TrimSpace(kind)))
+	}))
 }

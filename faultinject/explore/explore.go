@@ -181,6 +181,9 @@ func (e *Explorer) record(ctx context.Context, s *harness.Scenario) (*workload, 
 
 func (w *workload) run(ctx context.Context, faults ...faultinject.Fault) (Case, error) {
 	result, err := w.baseline.Run(ctx, faults)
+	if err != nil && len(faults) == 0 {
+		return Case{}, fmt.Errorf("%s: %w", w.scenario.Name, err)
+	}
 	if err != nil {
 		return Case{}, fmt.Errorf("%s under %q: %w", w.scenario.Name, faults, err)
 	}

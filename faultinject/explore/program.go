@@ -200,7 +200,6 @@ func dropUnfired(c *Case) {
 		}
 	}
 	c.Scenario, r.Fired = withFaults(c.Scenario, plan), fired
-	r.Reported = !slices.ContainsFunc(plan, func(f faultinject.Fault) bool { return !f.Reported() })
 	if r.Verdict == harness.Missed {
 		r.Verdict = harness.Held
 	}

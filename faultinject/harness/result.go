@@ -61,6 +61,7 @@ type Result struct {
 	Reason string               `json:"reason,omitempty"`
 	Fired  []faultinject.Firing `json:"fired"`
 	// Reported means that every fault is one which an API tells its caller of.
+	// Beside a harmful fault that fired, those that are harmless or never fired do not count.
 	Reported bool `json:"reported"`
 	// Judged is the invariants that there was evidence for, violated or not.
 	Judged     []Invariant `json:"judged"`

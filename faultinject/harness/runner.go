@@ -163,7 +163,7 @@ func skipped(target Target, s *Scenario) *Result {
 func skippedFor(reason string, target Target, s *Scenario) *Result {
 	return &Result{
 		Scenario: s.Name, Target: target.Name(), Verdict: Skipped, Reason: reason, Fired: faultinject.NewPlan(0, s.Faults...).Fired(),
-		Reported: reported(s.Faults), Judged: []Invariant{}, Violations: []Violation{}, Clean: []Reply{}, Requests: []Reply{},
+		Reported: reported(s, nil), Judged: []Invariant{}, Violations: []Violation{}, Clean: []Reply{}, Requests: []Reply{},
 	}
 }
 

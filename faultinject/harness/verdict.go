@@ -32,7 +32,7 @@ func judge(target string, clean, got *outcome) *Result {
 
 // conclude fills in the result's names and verdict.
 func (r *Result) conclude(target string, s *Scenario) *Result {
-	r.Scenario, r.Target, r.Reported = s.Name, target, reported(s.Faults)
+	r.Scenario, r.Target, r.Reported = s.Name, target, reported(s, r.Fired)
 	switch {
 	case len(r.Violations) > 0:
 		r.Verdict = Violated
@@ -44,7 +44,18 @@ func (r *Result) conclude(target string, s *Scenario) *Result {
 	return r
 }
 
-func reported(faults []faultinject.Fault) bool {
+// reported goes by the faults that can have done harm, if there are any, so that
+// one which never fired, or a short stall, does not excuse a bug.
+func reported(s *Scenario, fired []faultinject.Firing) bool {
+	var faults []faultinject.Fault
+	for _, f := range fired {
+		if f.Count > 0 && !f.Fault.Harmless(s.Engine.GPUTimeout) {
+			faults = append(faults, f.Fault)
+		}
+	}
+	if faults == nil {
+		faults = s.Faults
+	}
 	return !slices.ContainsFunc(faults, func(f faultinject.Fault) bool { return !f.Reported() })
 }
 

@@ -53,7 +53,7 @@ func (c *command) judgeAll(ctx context.Context, s *harness.Scenario) (*harness.R
 	}
 
 	injector := interpose.NewInjector(uint64(s.Seed), s.Faults...)
-	result := &harness.Result{}
+	result := &harness.Result{Judged: []harness.Invariant{harness.Prefix, harness.Cause, harness.Liveness}}
 	for i := range trials {
 		t := &trials[i]
 		if err := c.try(ctx, s, t, injector); err != nil {
@@ -61,6 +61,7 @@ func (c *command) judgeAll(ctx context.Context, s *harness.Scenario) (*harness.R
 		}
 		c.judge(result, i, t, len(trials) > 1)
 	}
+	c.doubtEmptyText(result)
 	result.Fired = injector.Fired()
 	result.Notes = slices.Concat(result.Notes, trials[0].clean.warnings, injector.Warnings())
 	result.Notes = slices.Compact(result.Notes)

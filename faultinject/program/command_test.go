@@ -74,6 +74,48 @@ func TestOutputThatWentWrongBeforeAnErrorIsShown(t *testing.T) {
 	}
 }
 
+func TestOnlyAFaultThatDidHarmExcusesAProgram(t *testing.T) {
+	t.Parallel()
+	target := open(t, "toy -on-error ignore", program.Options{})
+	for beside, want := range map[string]bool{"stall for=1ms": true, "skip nth=99": true, "skip nth=3": false} {
+		if result := replay(t, target, scenario("fail nth=5", beside)); verdict(result) != "prefix" || result.Reported != want {
+			t.Errorf("beside %s: %s, and reported is %v", beside, verdict(result), result.Reported)
+		}
+	}
+}
+
+func TestWhatCouldNotShowIsNotSaidToHold(t *testing.T) {
+	t.Parallel()
+	everything := []string{"(?s).+"}
+	for _, c := range []struct {
+		options   program.Options
+		fault     string
+		invariant harness.Invariant
+	}{
+		{program.Options{Args: []string{"sh", "-c", "toy >/dev/null"}}, "skip nth=4", harness.Prefix},
+		{program.Options{Args: []string{"toy"}, Ignore: everything}, "skip nth=4", harness.Prefix},
+		{program.Options{Args: []string{"toy", "-port", "{port}"}, Ignore: everything}, "skip nth=4", harness.Prefix},
+		{program.Options{Args: []string{"sh", "-c", "toy -on-error SEGV; exit $?"}}, "fail", harness.Cause},
+	} {
+		target, err := program.New(t.Context(), c.options)
+		if err != nil {
+			t.Fatal(err)
+		}
+		result := replay(t, target, scenario(c.fault))
+		if slices.Contains(result.Judged, c.invariant) || !slices.Contains(result.Judged, harness.Liveness) || len(result.Notes) != 1 {
+			t.Errorf("%q is judged on %v, with the notes %q", c.options.Args, result.Judged, result.Notes)
+		}
+	}
+}
+
+func TestAStallThatOutlastsTheTimeoutAccusesNoOne(t *testing.T) {
+	t.Parallel()
+	result := replay(t, open(t, "toy", program.Options{Timeout: patience}), scenario("stall for=5s"))
+	if result.Verdict != harness.Skipped || !strings.Contains(result.Reason, "raise --timeout") {
+		t.Errorf("%s: %s", verdict(result), result.Reason)
+	}
+}
+
 func TestASweepMeetsEverySite(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
@@ -181,7 +223,7 @@ func TestAProgramThatCannotBeJudgedGetsAClearError(t *testing.T) {
 	for line, phrase := range map[string]string{
 		"no-such-program":    `"no-such-program" is not found in PATH`,
 		"./testdata":         "cannot be run",
-		"true":               "no interposer attached to true",
+		"true":               "no interposer attached to true, so no fault can reach it: an interposer could not be built",
 		"toy -quirk idle":    "gave the GPU no work",
 		"toy -quirk unknown": "fails even with no fault: it exited with status 3: error: there is no such quirk",
 		"toy -quirk timed":   `two clean runs of toy differ, so none can be judged: line 1 is "loaded in`,

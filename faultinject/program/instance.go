@@ -42,7 +42,11 @@ func (o *openai) Open(ctx context.Context, rig *harness.Rig) (harness.Instance, 
 
 	in.server, err = o.serve(ctx, s, in.injector)
 	in.turnTo(device.NoRequest)
-	if failure, ok := errors.AsType[*harness.Error](err); ok && failure.Code == codeTimeout {
+	failure, _ := errors.AsType[*harness.Error](err)
+	if o.URL != "" {
+		o.lost.Store(failure)
+	}
+	if failure != nil && failure.Code == codeTimeout {
 		rig.Observe(harness.Liveness, "it never ended its load: "+failure.Message)
 	}
 	if err != nil {

@@ -59,18 +59,21 @@ func newLauncher(ctx context.Context, options Options) (*launcher, error) {
 	return l, ctx.Err()
 }
 
+const stayInForeground = "a program must stay in the foreground, since its children end when it does"
+
 // unattached is the error for a run in which no interposer said hello.
 func (l *launcher) unattached() error {
 	var causes []string
+	likeliest := "it may have used no GPU"
 	for _, err := range l.unbuilt {
-		causes = append(causes, err.Error())
+		causes, likeliest = append(causes, err.Error()), "an interposer could not be built"
 	}
 	for _, library := range l.libraries {
 		causes = append(causes, library.Advice)
 	}
-	causes = append(causes, "an engine on another API must join through sputter.h: see sputter exec --header")
-	return fmt.Errorf("%w to %s, so no fault can reach it: it may have used no GPU\n  %s",
-		ErrUnattached, l.Args[0], strings.Join(causes, "\n  "))
+	causes = append(causes, "an engine on another API must join through sputter.h: see sputter exec --header", stayInForeground)
+	return fmt.Errorf("%w to %s, so no fault can reach it: %s\n  %s",
+		ErrUnattached, l.Args[0], likeliest, strings.Join(causes, "\n  "))
 }
 
 func (l *launcher) name() string {

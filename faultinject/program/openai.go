@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sputter/sputter/engine"
@@ -28,6 +29,10 @@ type openai struct {
 	baselines    memo[*harness.Baseline]
 	repeats      memo[*harness.Result]
 	measurements memo[measurement]
+	// shortfalls has, for a window, the server's refusal of a prompt that fits it, or "".
+	shortfalls memo[string]
+	// lost is why a server that was already running did not answer when last opened, or nil.
+	lost atomic.Pointer[harness.Error]
 	// slowest has the time of the slowest reply in each workload's clean run.
 	slowest sync.Map
 }
@@ -84,6 +89,9 @@ func (o *openai) judge(ctx context.Context, s *harness.Scenario) (*harness.Resul
 	}
 	clean := workload(s)
 	baseline, err := o.baselines.get(ctx, keyOf(clean), func() (*harness.Baseline, error) { return o.runner.Record(ctx, instances{o}, clean) })
+	if lost := o.lost.Load(); err != nil && lost != nil {
+		return nil, fmt.Errorf("%s has stopped answering: %s", o.URL, lost.Message)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -91,11 +99,22 @@ func (o *openai) judge(ctx context.Context, s *harness.Scenario) (*harness.Resul
 	if err != nil {
 		return nil, err
 	}
+	if lost := o.lost.Load(); lost != nil {
+		// Only the first run of the requests reached the server, and it was the last.
+		return &harness.Result{
+			Fired: result.Fired, Clean: result.Clean, Requests: result.Clean, Judged: []harness.Invariant{harness.Recovery},
+			Violations: []harness.Violation{{Invariant: harness.Recovery, Detail: "after these requests it stopped answering: " + lost.Message}},
+		}, nil
+	}
 	for _, reply := range result.Clean {
 		if len(s.Faults) > 0 && reply.Error != nil && reply.Error.Code != engine.ErrContextLength {
 			return nil, o.failsClean(reply.Error)
 		}
 	}
+	if err := o.doubtRefusal(ctx, s, p, result); err != nil {
+		return nil, err
+	}
+	o.doubtEmptyText(result)
 	result.Notes = append(result.Notes, cmp.Or(o.first.Load(), &cleanRun{}).warnings...)
 	if len(result.Violations) == 0 {
 		return result, nil

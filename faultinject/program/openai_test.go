@@ -1,12 +1,14 @@
 package program_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -77,6 +79,8 @@ func TestAServerIsHeldToItsWindow(t *testing.T) {
 		{"-quirk shifting -ctx {ctx}", 62, "capacity"},
 		{"-quirk shifting -ctx {ctx}", 59, "held"},
 		{"-ctx 256", 65, "skipped"}, // it has a window, only another one
+		{"-ctx 32", 65, "skipped"},
+		{"-ctx 32", 62, "skipped"},
 	} {
 		s := &harness.Scenario{Engine: harness.Settings{Ctx: 64}, Requests: []harness.Request{{PromptTokens: c.prompt, MaxTokens: 6}}}
 		if result := replay(t, open(t, "toy -port {port} "+c.flags, program.Options{}), s); verdict(result) != c.verdict {
@@ -129,13 +133,15 @@ func TestAServerThatCannotBeJudgedGetsAClearError(t *testing.T) {
 		"-quirk endless":  "was not ready after 100ms: ",
 		"-quirk loading":  "was not ready after 3s: it answers with status 503; its last line was \"loading the model\"; if it needs longer, raise --timeout",
 		"-quirk unknown":  "before it was ready, the server exited with status 3: error: there is no such quirk",
+		"-quirk mute":     "was not ready after 3s: it takes a connection, and does not answer",
+		"-quirk idle":     "exited with status 0; a program must stay in the foreground",
 		"-quirk html":     `/v1/completions: "status 200 came with \"<html>\", which is no completion"`,
 		"-quirk random":   "two replies to one prompt differ",
 		"-abilities none": "no interposer attached to toy",
 	} {
 		t.Run(flags, func(t *testing.T) {
 			t.Parallel()
-			timeout := map[string]time.Duration{"-quirk endless": 100 * time.Millisecond, "-quirk loading": patience}[flags]
+			timeout := map[string]time.Duration{"-quirk endless": 100 * time.Millisecond, "-quirk loading": patience, "-quirk mute": patience}[flags]
 			_, err := runner.Run(t.Context(), open(t, "toy -port {port} "+flags, program.Options{Timeout: timeout}), scenario("fail"))
 			wantError(t, err, phrase)
 		})
@@ -169,4 +175,35 @@ func TestAServerAtAnAddressGetsItsModelAndNoFault(t *testing.T) {
 	}
 	_, err := program.New(t.Context(), program.Options{URL: "ftp://127.0.0.1"})
 	wantError(t, err, "is not a server's address")
+}
+
+func TestAServersUsualComplaintIsNotTheReasonForItsEnd(t *testing.T) {
+	t.Parallel()
+	result := replay(t, open(t, "toy -port {port} -quirk noisy -on-error exit", program.Options{}), scenario("fail phase=decode"))
+	if got := result.Requests[0].Error.Message; got != "the server exited with status 3: error: out of GPU memory" {
+		t.Errorf("the message is %q", got)
+	}
+}
+
+func TestAServerAtAnAddressThatStopsAnsweringIsAccusedOnce(t *testing.T) {
+	t.Parallel()
+	var dead atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); dead.Load() || strings.Contains(string(body), "fatal") {
+			dead.Store(true)
+			panic(http.ErrAbortHandler)
+		}
+		fmt.Fprint(w, `{"choices":[{"text":"hello","finish_reason":"stop"}]}`)
+	}))
+	defer server.Close()
+	target, s := open(t, "", program.Options{URL: server.URL, Timeout: patience}), scenario()
+	s.Requests[0].Prompt = "fatal"
+	if result := replay(t, target, s); verdict(result) != "recovery" || codeOf(result.Requests[0]) != harness.CodeConnection {
+		t.Errorf("%v, with %+v", result.Violations, result.Requests[0].Error)
+	}
+	_, err := runner.Run(t.Context(), target, scenario())
+	wantError(t, err, "has stopped answering")
+	if _, isVerdict := errors.AsType[*harness.Error](err); isVerdict {
+		t.Errorf("%v would be taken for the scenario's own failure", err)
+	}
 }

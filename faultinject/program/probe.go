@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/faultinject/harness"
 	"github.com/sputter/sputter/faultinject/internal/interpose"
 )
@@ -106,7 +107,8 @@ func (o *openai) firstStart(ctx context.Context, model string, forFiller bool) (
 		}
 	}
 	if hellos := injector.Hellos(); len(hellos) > 0 {
-		o.first.Store(&cleanRun{hellos: hellos, warnings: injector.Warnings(), versions: injector.Versions()})
+		v.stop() // so that its log is whole
+		o.first.Store(&cleanRun{run: &run{log: string(v.log.kept)}, hellos: hellos, warnings: injector.Warnings(), versions: injector.Versions()})
 	}
 	return p, cmp.Or(err, injector.Err())
 }
@@ -150,4 +152,28 @@ func (o *openai) hasLargerWindow(ctx context.Context, s *harness.Scenario) (bool
 	trial := &harness.Scenario{Engine: s.Engine, Requests: []harness.Request{{PromptTokens: window + 1, MaxTokens: 1}, {PromptTokens: 2*window + 512, MaxTokens: 1}}}
 	exchanges, err := o.rehearse(ctx, trial, interpose.NewInjector(0), func(int) {})
 	return err == nil && exchanges[0].reply.Error == nil && exchanges[1].reply.Error != nil, err
+}
+
+// doubtRefusal is an [unjudged] error if the server refused a request as too long
+// because its window is smaller than it was said to be. The end of the window was
+// then never met, so the result is neither held nor violated.
+func (o *openai) doubtRefusal(ctx context.Context, s *harness.Scenario, p *probe, result *harness.Result) error {
+	tooLong := func(r harness.Reply) bool { return r.Error != nil && r.Error.Code == engine.ErrContextLength }
+	window := s.Engine.Ctx
+	if window == 0 || p.shortest == 0 || !slices.ContainsFunc(result.Clean, tooLong) {
+		return nil
+	}
+	const spare = 16 // a server may keep a few positions for itself
+	trial := &harness.Scenario{Engine: s.Engine, Requests: []harness.Request{{PromptTokens: window - min(spare, window/2), MaxTokens: 1}}}
+	refusal, err := o.shortfalls.get(ctx, keyOf(trial), func() (string, error) {
+		exchanges, err := o.rehearse(ctx, trial, interpose.NewInjector(0), func(int) {})
+		if err != nil || exchanges[0].reply.Error == nil || (!exchanges[0].refused() && !tooLong(exchanges[0].reply)) {
+			return "", err
+		}
+		return exchanges[0].reply.Error.Message, nil
+	})
+	if refusal != "" {
+		return unjudged(fmt.Sprintf("the server's window is smaller than %d (%q): give its own with --ctx", window, refusal))
+	}
+	return err
 }

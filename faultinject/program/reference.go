@@ -92,7 +92,7 @@ func (l *launcher) runClean(ctx context.Context, args []string, limit time.Durat
 	case r.Killed:
 		return nil, fmt.Errorf("%s was still running after %v with no fault: it must end by itself, within --timeout", args[0], limit)
 	case r.Status != 0:
-		return nil, fmt.Errorf("%s fails even with no fault: it %w", args[0], &harness.Error{Code: codeOf(r), Message: r.account("")})
+		return nil, fmt.Errorf("%s fails even with no fault: it %w", args[0], &harness.Error{Code: codeOf(r), Message: r.accountAlone()})
 	case len(injector.Hellos()) == 0:
 		return nil, l.unattached()
 	case len(r.sites) == 0:

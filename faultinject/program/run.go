@@ -127,6 +127,21 @@ func (r *run) account(usual string) string {
 	return fmt.Sprintf("%v: %.300s", r.Ending, reason)
 }
 
+// accountAlone is account with no clean log to compare. The first complaint may
+// then be one that the program always makes, so the last line is given too.
+func (r *run) accountAlone() string {
+	account := r.account("")
+	if last := lastLine(r.log); !strings.Contains(account, last) {
+		account += fmt.Sprintf("; its last line was %.200q", last)
+	}
+	return account
+}
+
+func lastLine(log string) string {
+	log = strings.TrimSpace(log)
+	return strings.TrimSpace(log[strings.LastIndexByte(log, '\n')+1:])
+}
+
 // difference shows where two outputs first part, as a line number and a piece of each.
 func difference(a, b string) (line int, ofA, ofB string) {
 	at := 0

@@ -21,3 +21,16 @@ func TestTheReasonIsTakenFromTheLog(t *testing.T) {
 		}
 	}
 }
+
+func TestWithNoCleanLogTheLastLineIsGivenToo(t *testing.T) {
+	for log, want := range map[string]string{
+		"":                                    "",
+		"loading\nerror: no model\n":          ": error: no model",
+		"error: no display\n  no model\r\n\n": `: error: no display; its last line was "no model"`,
+	} {
+		r := &run{Ending: interpose.Ending{Status: 1}, log: log}
+		if got := r.accountAlone(); got != "exited with status 1"+want {
+			t.Errorf("%q gives %q", log, got)
+		}
+	}
+}

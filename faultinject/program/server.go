@@ -1,13 +1,13 @@
 package program
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"time"
 
 	"github.com/sputter/sputter/faultinject/harness"
@@ -59,8 +59,8 @@ func (l *launcher) start(ctx context.Context, s *harness.Scenario, injector *int
 		v.stop()
 		if failure, ok := errors.AsType[*harness.Error](err); ok && v.down == nil {
 			// It may say that it listens somewhere else.
-			if log := bytes.TrimSpace(v.log.kept); len(log) > 0 {
-				failure.Message += fmt.Sprintf("; its last line was %.200q", log[bytes.LastIndexByte(log, '\n')+1:])
+			if last := lastLine(string(v.log.kept)); last != "" {
+				failure.Message += fmt.Sprintf("; its last line was %.200q", last)
 			}
 		}
 		return nil, cmp.Or(ctx.Err(), injector.Err(), err)
@@ -88,21 +88,26 @@ func (v *server) awaitReady(ctx context.Context, limit time.Duration) error {
 	defer cancel()
 	last := errors.New("it does not answer")
 	for {
-		err := v.ready(ctx)
-		if err == nil {
+		connected := false
+		switch err := v.ready(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected = true }})); {
+		case err == nil:
 			return nil
-		}
-		if ctx.Err() == nil {
+		case ctx.Err() == nil:
 			last = err
+		case connected && !errors.Is(last, errUnavailable):
+			last = errors.New("it takes a connection, and does not answer")
 		}
 		select {
 		case <-time.After(20 * time.Millisecond):
 		case <-v.done():
-			if _, err := v.process.Wait(); err != nil {
+			ending, err := v.process.Wait()
+			if err != nil {
 				return err
 			}
 			if ctx.Err() == nil {
-				v.ended()
+				if v.ended(); ending.Status == 0 {
+					v.down.Message += "; " + stayInForeground
+				}
 				return &harness.Error{Code: v.down.Code, Message: "before it was ready, " + v.down.Message}
 			}
 		case <-ctx.Done():
@@ -167,7 +172,11 @@ func (v *server) ended() bool {
 	}
 	ending, _ := v.process.Wait()
 	r := &run{Ending: ending, log: string(v.log.kept)}
-	v.down = &harness.Error{Code: codeOf(r), Message: "the server " + r.account("")}
+	account := r.accountAlone()
+	if clean := v.first.Load(); clean != nil {
+		account = r.account(clean.log)
+	}
+	v.down = &harness.Error{Code: codeOf(r), Message: "the server " + account}
 	if ending.Signal == "SIGABRT" && v.AllowAbort {
 		v.down.Code = codeExit
 	}

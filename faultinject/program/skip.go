@@ -35,13 +35,16 @@ func (c *command) Skip(s *harness.Scenario) string {
 		reason = cmp.Or(reason, c.skipRequest(r))
 	}
 	for _, f := range s.Faults {
-		reason = cmp.Or(reason, c.skipFault(f), c.skipSelectors(f))
+		reason = cmp.Or(reason, c.skipFault(f, s.Engine), c.skipSelectors(f))
 	}
 	return reason
 }
 
-func (l *launcher) skipFault(f faultinject.Fault) string {
+func (l *launcher) skipFault(f faultinject.Fault, e harness.Settings) string {
 	reason := interpose.Inexpressible(f)
+	if f.Kind == faultinject.Stall && f.Harmless(e.GPUTimeout) && 0 < l.Timeout && l.Timeout <= f.For {
+		reason = cmp.Or(reason, fmt.Sprintf("a program is right to wait out a stall of %v: raise --timeout past that, or lower --gpu-timeout", f.For))
+	}
 	if hellos := l.attached(); hellos != nil {
 		reason = cmp.Or(reason, hellos.Unable(f))
 	}
@@ -70,7 +73,7 @@ func (o *openai) Skip(s *harness.Scenario) string {
 	}
 	overlap := len(s.Requests) > 1 && slices.ContainsFunc(s.Requests, func(r harness.Request) bool { return r.JoinAt != nil || r.CancelAfter != nil })
 	for _, f := range s.Faults {
-		reason = cmp.Or(reason, o.skipFault(f))
+		reason = cmp.Or(reason, o.skipFault(f, s.Engine))
 		if overlap && (f.Phase != "" || f.Position != faultinject.Any || f.Request != faultinject.Any) {
 			reason = cmp.Or(reason, "a GPU's API does not show whose work is whose, when requests overlap")
 		}

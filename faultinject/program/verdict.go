@@ -37,6 +37,9 @@ func (c *command) judge(result *harness.Result, request int, t *trial, several b
 		whose = fmt.Sprintf("request %d: ", request)
 	}
 	violate := func(invariant harness.Invariant, format string, args ...any) {
+		if !slices.Contains(result.Judged, invariant) {
+			result.Judged = append(result.Judged, invariant)
+		}
 		if !result.Violates(invariant) {
 			result.Violations = append(result.Violations, harness.Violation{Invariant: invariant, Detail: whose + fmt.Sprintf(format, args...)})
 		}
@@ -58,17 +61,35 @@ func (c *command) judge(result *harness.Result, request int, t *trial, several b
 	if got.Status != 0 && !strings.HasPrefix(t.clean.output, strings.TrimRight(got.output, "\r\n")) {
 		result.Notes = append(result.Notes, whose+"its output had already gone wrong: "+wrong)
 	}
-	if t.clean.output == "" {
-		result.Notes = append(result.Notes, "the clean run prints nothing, so a wrong result would not show: have it print one")
-	}
 	if signal := shellCrashes[got.Status]; signal != "" && got.Signal == "" {
 		result.Notes = append(result.Notes, fmt.Sprintf("%sa shell exits with %d when its child dies of %s: if this is a script, exec the program, so that a crash is judged", whose, got.Status, signal))
+		leaveUnjudged(result, harness.Cause)
 	}
 
-	result.Judged = []harness.Invariant{harness.Prefix, harness.Cause, harness.Liveness}
 	result.Clean, result.Requests = append(result.Clean, replyOf(t.clean.run, t.clean)), append(result.Requests, reply)
 	result.CleanTrace = appendEvents(result.CleanTrace, request, t.clean.sites)
 	result.Trace = appendEvents(result.Trace, request, got.sites)
+}
+
+// leaveUnjudged takes back an invariant that there was no evidence for.
+func leaveUnjudged(result *harness.Result, invariant harness.Invariant) {
+	if !result.Violates(invariant) {
+		result.Judged = slices.DeleteFunc(result.Judged, func(judged harness.Invariant) bool { return judged == invariant })
+	}
+}
+
+// doubtEmptyText leaves prefix unjudged if the clean run succeeded with no text.
+func (l *launcher) doubtEmptyText(result *harness.Result) {
+	succeeded := func(r harness.Reply) bool { return r.Finish == engine.FinishStop || r.Finish == engine.FinishLength }
+	if !slices.ContainsFunc(result.Clean, succeeded) || slices.ContainsFunc(result.Clean, func(r harness.Reply) bool { return r.Text != "" }) {
+		return
+	}
+	what := "the clean run prints nothing"
+	if len(l.ignore) > 0 {
+		what += " that --ignore leaves"
+	}
+	result.Notes = append(result.Notes, what+", so a wrong result would not show: have it print one")
+	leaveUnjudged(result, harness.Prefix)
 }
 
 func replyOf(r *run, clean *cleanRun) harness.Reply {

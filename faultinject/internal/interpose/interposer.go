@@ -121,7 +121,7 @@ func (i *Interposer) compile(ctx context.Context, names []string, folder string)
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(folder), 0o777); err != nil {
-		return err
+		return fmt.Errorf("the %s interposer needs a cache (%w): name a folder that can be written in SPUTTER_CACHE", i.Name, err)
 	}
 	// Another sputter may be loading the library, so it appears whole or not at all.
 	scratch, err := os.MkdirTemp(filepath.Dir(folder), "build")

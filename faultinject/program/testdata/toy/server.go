@@ -28,6 +28,8 @@ func serve(e *engine) error {
 	case "loading":
 		fmt.Println("loading the model")
 		routes.HandleFunc("/health", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
+	case "mute":
+		routes.HandleFunc("/", func(http.ResponseWriter, *http.Request) { time.Sleep(forever) })
 	default:
 		routes.HandleFunc("POST /v1/completions", s.complete)
 	}
