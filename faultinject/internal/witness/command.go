@@ -17,6 +17,9 @@ type Command struct {
 	// ended numbers it among those that have ended, from 1.
 	ended  int
 	failed bool
+	// yields says that it computes logits, and repeats that it is an audit's second
+	// run of them, from which no token comes.
+	yields, repeats bool
 }
 
 // Commit notes a command buffer as the engine encoded it.
@@ -49,6 +52,7 @@ func (w *Witness) Commit(label device.Label, ops []device.Op, matched, fired tra
 		default:
 			e.Layers.To = max(e.Layers.To, op.Layer+1)
 		}
+		c.yields = c.yields || yields(op)
 		if op.Kind == device.Store {
 			forgetTaint(op)
 		} else if isResult(&op.Dst) {
@@ -57,8 +61,17 @@ func (w *Witness) Commit(label device.Label, ops []device.Op, matched, fired tra
 			dst.writes = append(dst.writes, write{bytes, c})
 		}
 	}
+	c.repeats, w.latest = w.repeats(c), c
 	w.log(e)
 	return c
+}
+
+// repeats reports whether c computes the same logits as the command buffer just
+// before it, which the host has not waited for. A retry would have.
+func (w *Witness) repeats(c *Command) bool {
+	first := w.latest
+	return first != nil && first.event == c.event-1 && first.yields && c.yields && !first.repeats &&
+		(first.ended == 0 || first.ended > w.seen) && slices.Equal(first.label.Spans, c.label.Spans)
 }
 
 // Hold notes that a command buffer is stalled, or waits behind one that is.

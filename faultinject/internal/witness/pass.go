@@ -36,13 +36,15 @@ func (w *Witness) follow(c *Command, op *device.Op, ran bool) {
 		recordOf(op.Dst.Buffer).load(op.Pos, ran)
 	case op.Kind == device.Experts && ran:
 		w.experts(c, op)
-	case op.Kind == device.MatMul && isResult(&op.Dst):
+	case yields(op) && !c.repeats:
 		w.vocabulary = op.Dst.Cols
 		for row := range op.Dst.Rows {
 			w.logits(c, op, row, ran)
 		}
 	}
 }
+
+func yields(op *device.Op) bool { return op.Kind == device.MatMul && isResult(&op.Dst) }
 
 // rowOf is the request and position of a row of a command buffer's label.
 func (w *Witness) rowOf(c *Command, row int) (*request, int) {

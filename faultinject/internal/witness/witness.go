@@ -34,6 +34,8 @@ type Witness struct {
 	ended, seen int
 	vocabulary  int
 	row         []byte
+	// latest is the command buffer that was committed last.
+	latest *Command
 }
 
 type request struct {
