@@ -2,6 +2,7 @@ package explore_test
 
 import (
 	"iter"
+	"slices"
 	"testing"
 
 	"github.com/sputter/sputter/engine/device"
@@ -29,7 +30,7 @@ func TestEachKindIsSweptFuzzedParsedAndJudged(t *testing.T) {
 			}
 			for name, cases := range map[string]iter.Seq2[explore.Case, error]{"sweep": sweep.Run(t.Context()), "fuzz": e.Fuzz(t.Context(), 1, 50, settings)} {
 				if !judgesAFiring(t, cases, kind) {
-					t.Errorf("no case of the %s fired it", name)
+					t.Errorf("in no case of the %s did it fire and do harm", name)
 				}
 			}
 		})
@@ -53,10 +54,15 @@ func judgesAFiring(t *testing.T, cases iter.Seq2[explore.Case, error], kind faul
 			if c.Result.Violates(harness.Cause) {
 				t.Errorf("%q does not call for the error that it causes: %v", f, c.Result.Violations)
 			}
-			if f.Kind == kind && firing.Count > 0 {
+			if f.Kind == kind && firing.Count > 0 && harmed(c.Result) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// A kind that does nothing would fire, and hold, everywhere.
+func harmed(r *harness.Result) bool {
+	return r.Verdict == harness.Violated || slices.ContainsFunc(r.Requests, func(reply harness.Reply) bool { return reply.Error != nil })
 }
