@@ -32,7 +32,11 @@ func (j *judgement) otherRow(request int, got *trace.Reply, twin trace.Twin, nam
 		position := got.Context - 1 + i
 		have, want := j.got.Device.Pass(request, position), twin.Device.Pass(twin.Request, position)
 		if have.Ran && want.Ran && have.Flaw == "" && have.Digest != want.Digest {
-			return fmt.Sprintf("token %d came from other logits than in %s: the greatest is %v, and is %v there", i, name, have.Top, want.Top)
+			how := fmt.Sprintf("the greatest is %v, and is %v there", have.Top, want.Top)
+			if have.Top == want.Top {
+				how = "the greatest is the same, but another differs"
+			}
+			return fmt.Sprintf("token %d came from other logits than in %s: %s", i, name, how)
 		}
 		if got.Tokens[i] != twin.Reply.Tokens[i] {
 			break
