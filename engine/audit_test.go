@@ -12,6 +12,45 @@ import (
 	"github.com/sputter/sputter/engine/device"
 )
 
+// A forgetful device zeroes the next expert that it copies, once armed. No fault
+// reaches a slot's memory.
+type forgetful struct {
+	device.Device
+	armed bool
+}
+
+type forgetfulCommand struct {
+	device.CommandBuffer
+	owner *forgetful
+}
+
+func (d *forgetful) NewCommandBuffer(label device.Label) (device.CommandBuffer, error) {
+	cb, err := d.Device.NewCommandBuffer(label)
+	return forgetfulCommand{cb, d}, err
+}
+
+func (c forgetfulCommand) Dispatch(op *device.Op) error {
+	spoiled := *op
+	if op.Kind == device.LoadExpert && c.owner.armed {
+		spoiled.Data, c.owner.armed = make([]byte, len(op.Data)), false
+	}
+	return c.CommandBuffer.Dispatch(&spoiled)
+}
+
+func TestAnAuditDropsACorruptExpert(t *testing.T) {
+	var dev forgetful
+	m := load(t, namedFile(t, "builtin-moe"), rig{
+		Config: engine.Config{Audit: true, ExpertSlots: 15},
+		wrap:   func(inner device.Device) device.Device { dev.Device = inner; return &dev },
+	})
+	dev.armed = true
+	for i, want := range []engine.Code{engine.ErrCorrupt, ""} {
+		if _, err := generate(t.Context(), newSession(t, m, 0), ask(filler(t, m, 3), 1)); engine.CodeOf(err) != want {
+			t.Errorf("request %d ended in %v, want %q", i, err, want)
+		}
+	}
+}
+
 // BenchmarkAudit reports how many times as long an audited prefill and decode take,
 // as the median of turns. It also reports what it would add to a request that finds
 // its prompt in the cache, to hash those pages. SPUTTER_MODEL names a model.

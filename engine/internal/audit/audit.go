@@ -7,6 +7,7 @@ package audit
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"slices"
 	"sync"
@@ -105,6 +106,25 @@ func Agree(v device.View) (bool, error) {
 		return false, err
 	}
 	return bytes.Equal(first, second), nil
+}
+
+// VoidChoices is for a router's choices that the host reads from the first run and
+// acts on in both, so that a wrong one would spoil both alike. In each row on which
+// the runs differ, the second is left with no expert. That row turns to NaN, which
+// fails its own request and no other.
+func VoidChoices(choices device.View) error {
+	none := bytes.Repeat(binary.LittleEndian.AppendUint32(nil, device.Sentinel), choices.Cols)
+	for i := range choices.Rows {
+		row := choices.Slice(i, 1)
+		same, err := Agree(row)
+		if err == nil && !same {
+			err = row.Buffer.(*buffer).twin.Write(row.Offset, none)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Doubt has the weights uploaded again, each before its next use.

@@ -38,8 +38,11 @@ func (w *Weights) RoutingSize(rows int) int {
 // expect is where a router is to write choices of this shape.
 func (r *Routing) expect(shape device.Shape) device.View {
 	r.shape = shape
-	return r.view(0, shape)
+	return r.Chosen()
 }
+
+// Chosen is where the latest router writes its choices.
+func (r *Routing) Chosen() device.View { return r.view(0, r.shape) }
 
 func (r *Routing) view(word int, shape device.Shape) device.View {
 	return device.View{Buffer: r.Buffer, Offset: 4 * word, Shape: shape}
@@ -113,7 +116,7 @@ func (f *Forward) Resume(layer int, receipt int32) {
 		}
 		f.experts(row, &rest, r.view(word+len(stacks)*len(r.Copies)+wave*len(r.Choices), r.shape))
 	}
-	f.combine(row, &rest, r.view(0, r.shape))
+	f.combine(row, &rest, r.Chosen())
 }
 
 func (f *Forward) load(row int, c *Copy, receipts device.View, receipt int32) {

@@ -79,6 +79,17 @@ func (s *Slots) Confirm(copies []Copy) {
 	}
 }
 
+// Empty has each expert that a slot holds copied again before its next use.
+func (s *Slots) Empty() {
+	s.Lock()
+	defer s.Unlock()
+	for _, layer := range s.layers {
+		for i := range layer.slots {
+			layer.slots[i].expert = NoExpert
+		}
+	}
+}
+
 // A place is where and when an expert is used.
 type place struct {
 	wanted     bool

@@ -30,6 +30,26 @@ func (p *Pass) checkTwin(ctx context.Context) error {
 	return nil
 }
 
+// auditChoices keeps the first run's wrong choice of experts from passing in both.
+func (p *Pass) auditChoices() error {
+	if p.model.audit == nil {
+		return nil
+	}
+	return audit.VoidChoices(p.forward.Routing.Chosen())
+}
+
+// doubtWeights has an audited model upload its weights and experts again. It
+// follows any row that is refused, since a corrupt weight may give a NaN too.
+func (m *Model) doubtWeights() {
+	if m.audit == nil {
+		return
+	}
+	m.audit.Doubt()
+	if slots := m.weights.Slots; slots != nil {
+		slots.Empty()
+	}
+}
+
 // auditOutput refuses a row that the second run did not give too, and a pick that
 // is not the row's.
 func (p *Pass) auditOutput(output int) error {
@@ -42,7 +62,6 @@ func (p *Pass) auditOutput(output int) error {
 		return err
 	}
 	if !same {
-		p.model.audit.Doubt()
 		return fmt.Errorf("%v: %w: the same work gave other logits the second time", where, audit.ErrCorrupt)
 	}
 	row, err := p.frame.readLogits(output)

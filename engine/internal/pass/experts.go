@@ -16,6 +16,9 @@ func (p *Pass) checkRouting() error {
 	if err := routing.ReadChoices(); err != nil {
 		return err
 	}
+	if err := p.auditChoices(); err != nil {
+		return err
+	}
 	// A router with a NaN chooses no expert, and that would index past them all.
 	// The device makes such a row NaN, so the funnel refuses it and no other.
 	for i, expert := range routing.Choices {

@@ -45,6 +45,7 @@ func (p *Pass) Picks(member int) (_ Picks, err error) {
 	outputs := p.outputsOf(member)
 	for output := outputs.From; output < outputs.To; output++ {
 		if err := p.funnel(output); err != nil {
+			p.model.doubtWeights()
 			return Picks{}, err
 		}
 	}
