@@ -50,7 +50,7 @@ func TestNoWordIsMissing(t *testing.T) {
 		keys = append(keys, offered(t, kind+" unheard-of=1")...)
 	}
 	for class, words := range map[string][]string{
-		"invariant":     declared(t, `Invariant += "(\S+)"`, "faultinject"),
+		"invariant":     declared(t, `(?:Invariant += |define\(\d+, )"(\S+)"`, "faultinject"),
 		"verdict":       declared(t, `Verdict += "(\S+)"`, "faultinject"),
 		"kind of fault": kinds,
 		"key":           keys,
