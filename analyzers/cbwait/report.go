@@ -20,6 +20,8 @@ type reporter struct {
 	findings []analysis.Diagnostic
 	names    gosource.WaitNames
 	comments map[*ast.File]*suppressions
+	accepted *gosource.Baselines
+	excused  map[string]bool // by gosource.ExcusedNames, when first needed
 }
 
 func (r *reporter) add(pos token.Pos, broken rule.Name, message string) {
@@ -32,9 +34,8 @@ func (r *reporter) report() {
 	r.findUnanalysed()
 	slices.SortStableFunc(r.findings, func(a, b analysis.Diagnostic) int { return cmp.Compare(a.Pos, b.Pos) })
 
-	accepted := gosource.NewBaselines(settings.baseline)
 	for _, f := range r.findings {
-		known, err := accepted.Take(r.Pass.Fset.Position(f.Pos).Filename, gosource.FunctionAt(r.FileAt(f.Pos), f.Pos), rule.Name(f.Category))
+		known, err := r.accepted.Take(r.Pass.Fset.Position(f.Pos).Filename, gosource.FunctionAt(r.FileAt(f.Pos), f.Pos), rule.Name(f.Category))
 		if err != nil {
 			// Not the pass's error, which would also fail for a dependency in a
 			// module that has no baseline, and lose its facts.

@@ -3,11 +3,13 @@ package cbwait
 import (
 	"go/ast"
 	"go/token"
+	"go/types"
 	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/analysis"
 
+	"github.com/sputter/sputter/analyzers/internal/gosource"
 	"github.com/sputter/sputter/analyzers/internal/rule"
 	"github.com/sputter/sputter/analyzers/internal/suppress"
 )
@@ -37,16 +39,34 @@ func (r *reporter) suppressionsIn(file *ast.File) *suppressions {
 	return found
 }
 
-// suppressed reports whether a comment covers pos, and counts it as used.
-func (r *reporter) suppressed(pos token.Pos) bool {
+// Suppressed reports whether a comment covers pos, and counts it as used.
+func (r *reporter) Suppressed(pos token.Pos) bool {
 	file := r.FileAt(pos)
 	return file != nil && r.suppressionsIn(file).Covers(r.Pass.Fset.Position(pos).Line)
+}
+
+// LeftToCallers reports whether a wrapper's finding belongs at its callers although
+// they cannot check: it is in a dependency, whose findings nobody sees, or the
+// module has accepted the finding at a caller and not in the wrapper.
+func (r *reporter) LeftToCallers(wrapper types.Object) bool {
+	if module := r.Pass.Module; module != nil && module.Version != "" {
+		return true
+	}
+	name := r.Pass.Fset.Position(wrapper.Pos()).Filename
+	if r.accepted.HasWait(name, gosource.FunctionAt(r.FileAt(wrapper.Pos()), wrapper.Pos())) {
+		return false
+	}
+	if r.excused == nil {
+		root, _ := gosource.Locate(name)
+		r.excused = gosource.ExcusedNames(root, r.accepted)
+	}
+	return r.excused[wrapper.Name()]
 }
 
 // applySuppressions drops the suppressed findings, and adds one for each
 // suppression that is at fault.
 func (r *reporter) applySuppressions() {
-	r.findings = slices.DeleteFunc(r.findings, func(f analysis.Diagnostic) bool { return r.suppressed(f.Pos) })
+	r.findings = slices.DeleteFunc(r.findings, func(f analysis.Diagnostic) bool { return r.Suppressed(f.Pos) })
 	for _, file := range r.Pass.Files {
 		comments := r.suppressionsIn(file)
 		if len(comments.at) == 0 {
@@ -54,7 +74,7 @@ func (r *reporter) applySuppressions() {
 		}
 		for node := range ast.Preorder(file) {
 			if name, ok := node.(*ast.Ident); ok && strings.HasPrefix(name.Name, "_Cfunc_") {
-				r.suppressed(name.Pos()) // a suppression on a call of C may be the scanner's
+				r.Suppressed(name.Pos()) // a suppression on a call of C may be the scanner's
 			}
 		}
 		for _, problem := range comments.Problems() {

@@ -26,8 +26,7 @@ func (r *Report) ApplyBaseline(path string) error {
 	}
 	root, before := rootOf(path), len(r.Findings)
 	r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool {
-		origin, moved := r.origins[f]
-		return accepted.Take(keyOf(root, f)) || moved && accepted[keyOf(root, origin)] > 0
+		return accepted.Take(keyOf(root, f)) || slices.ContainsFunc(r.origins[f], func(origin Finding) bool { return accepted[keyOf(root, origin)] > 0 })
 	})
 	r.Baselined += before - len(r.Findings)
 	return nil

@@ -64,7 +64,7 @@ type Report struct {
 	GoFiles    int // Go files with waits, which are for package cbwait to judge
 
 	scanned []string
-	origins map[Finding]Finding // for a finding at a caller, the wait that it comes from
+	origins map[Finding][]Finding // for a finding at a caller, the waits that it comes from
 }
 
 // Paths scans files, and folders with all that is under them, as one tree: a
@@ -79,11 +79,17 @@ func Paths(ctx context.Context, paths []string, options Options) (*Report, error
 	if err != nil {
 		return nil, err
 	}
-	report := &Report{Findings: []Finding{}, Passed: []Finding{}, Unwaited: result.Unwaited, origins: map[Finding]Finding{}}
+	report := &Report{Findings: []Finding{}, Passed: []Finding{}, Unwaited: result.Unwaited, origins: map[Finding][]Finding{}}
 	for _, src := range parsed {
 		for _, c := range src.file.Comments {
 			src.suppressions.Add(c.Text, c.Line, c.Trailing)
 		}
+		for _, line := range src.file.Relays { // like the lookalikes, these were all once taken for waits
+			src.suppressions.Covers(line)
+		}
+	}
+	for _, site := range result.Lookalikes {
+		parsed[site.File].suppressions.Covers(site.Line)
 	}
 	for _, site := range result.Sites {
 		report.addSite(site, parsed)
@@ -131,9 +137,10 @@ func (r *Report) addSite(site flow.Site, parsed []*source) {
 		return Finding{parsed[s.File].path, s.Line, s.Col, s.Function, string(s.Rule), s.Message}
 	}
 	// A suppression or a baseline's entry at the origin stands for its callers.
-	excused := site.Origin != nil && parsed[site.Origin.File].suppressions.Covers(site.Origin.Line)
-	if site.Origin != nil {
-		r.origins[findingAt(site)] = findingAt(*site.Origin)
+	excused := false
+	for origin := site.Origin; origin != nil; origin = origin.Origin {
+		excused = parsed[origin.File].suppressions.Covers(origin.Line) || excused
+		r.origins[findingAt(site)] = append(r.origins[findingAt(site)], findingAt(*origin))
 	}
 	if site.Wait {
 		r.Waits++

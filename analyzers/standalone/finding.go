@@ -22,6 +22,7 @@ type finding struct {
 	rule     rule.Name
 	message  string
 	edits    []edit
+	unseen   bool // its file was not analysed
 }
 
 // An edit replaces a range of bytes in the finding's file.
@@ -74,6 +75,8 @@ func count(n int, noun string) string {
 	return fmt.Sprint(n, " ", noun)
 }
 
+// notInBaseline applies the baseline to the files that the analyzer could not, and
+// fails if a finding's module has none.
 func (with settings) notInBaseline(findings []finding) ([]finding, error) {
 	accepted := gosource.NewBaselines(with.baseline)
 	var rest []finding
@@ -82,7 +85,7 @@ func (with settings) notInBaseline(findings []finding) ([]finding, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !known {
+		if !known || !f.unseen {
 			rest = append(rest, f)
 		}
 	}

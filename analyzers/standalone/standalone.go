@@ -80,7 +80,6 @@ func parse(args []string, help io.Writer) (settings, error) {
 	cbwait.Analyzer.Flags.VisitAll(func(f *flag.Flag) {
 		reset = errors.Join(reset, f.Value.Set(f.DefValue))
 		if f.Name == "baseline" {
-			// Applied here, where the files that were not analysed are known too.
 			flags.StringVar(&with.baseline, f.Name, "", f.Usage)
 		} else {
 			flags.Var(f.Value, f.Name, f.Usage)
@@ -119,6 +118,9 @@ func parse(args []string, help io.Writer) (settings, error) {
 func run(with settings, stdout, stderr io.Writer) (int, error) {
 	if with.baseline != "" && with.writeBaseline == "" {
 		if _, err := baseline.Read(gosource.BaselinePath(gosource.ModuleRoot(with.dir), with.baseline)); err != nil {
+			return 0, err
+		}
+		if err := cbwait.Analyzer.Flags.Set("baseline", with.baseline); err != nil {
 			return 0, err
 		}
 	}

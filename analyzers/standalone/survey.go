@@ -214,7 +214,7 @@ func (s *survey) reportUnseen() {
 		default:
 			unseen.Message = filepath.Base(f.name) + " has waits, but its package does not compile; mend that first"
 		}
-		s.findings = append(s.findings, finding{at: unseen.Position, rule: rule.Unanalysed, message: unseen.Message})
+		s.findings = append(s.findings, finding{at: unseen.Position, rule: rule.Unanalysed, message: unseen.Message, unseen: true})
 	}
 }
 

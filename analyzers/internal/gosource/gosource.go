@@ -9,6 +9,7 @@ import (
 	"go/types"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/mod/modfile"
@@ -24,17 +25,22 @@ func FunctionAt(file *ast.File, pos token.Pos) string {
 		return ""
 	}
 	for _, decl := range file.Decls {
-		fn, ok := decl.(*ast.FuncDecl)
-		if !ok || pos < fn.Pos() || pos >= fn.End() {
-			continue
+		if fn, ok := decl.(*ast.FuncDecl); ok && fn.Pos() <= pos && pos < fn.End() {
+			return nameOf(fn)
 		}
-		if fn.Recv == nil || len(fn.Recv.List) == 0 {
-			return fn.Name.Name
-		}
-		receiver, _, _ := strings.Cut(types.ExprString(fn.Recv.List[0].Type), "[")
-		return strings.TrimPrefix(receiver, "*") + "." + fn.Name.Name
 	}
 	return ""
+}
+
+func nameOf(fn *ast.FuncDecl) string {
+	switch {
+	case fn == nil:
+		return ""
+	case fn.Recv == nil || len(fn.Recv.List) == 0:
+		return fn.Name.Name
+	}
+	receiver, _, _ := strings.Cut(types.ExprString(fn.Recv.List[0].Type), "[")
+	return strings.TrimPrefix(receiver, "*") + "." + fn.Name.Name
 }
 
 // ModuleRoot returns the nearest folder at or above dir that has a go.mod, or
@@ -83,16 +89,26 @@ func NewBaselines(path string) *Baselines {
 
 // Take reports whether a finding is accepted, and uses up its entry.
 func (b *Baselines) Take(filename, function string, broken rule.Name) (bool, error) {
+	accepted, name, err := b.of(filename)
+	return accepted.Take(baseline.Key{File: name, Function: function, Rule: broken}), err
+}
+
+// HasWait reports whether a function has an entry for a wait that it does not check.
+func (b *Baselines) HasWait(filename, function string) bool {
+	accepted, name, _ := b.of(filename) // Take has the error
+	return slices.ContainsFunc([]rule.Name{rule.UncheckedWait, rule.ReadBeforeCheck, rule.IneffectiveCheck}, func(broken rule.Name) bool {
+		return accepted[baseline.Key{File: name, Function: function, Rule: broken}] > 0
+	})
+}
+
+// of returns the baseline of a file's module, and the file's name in it.
+func (b *Baselines) of(filename string) (accepted baseline.Baseline, name string, err error) {
 	if b.path == "" {
-		return false, nil
+		return nil, "", nil
 	}
 	root, name := Locate(filename)
 	if b.byRoot[root] == nil {
-		accepted, err := baseline.Read(BaselinePath(root, b.path))
-		if err != nil {
-			return false, err
-		}
-		b.byRoot[root] = accepted
+		b.byRoot[root], err = baseline.Read(BaselinePath(root, b.path))
 	}
-	return b.byRoot[root].Take(baseline.Key{File: name, Function: function, Rule: broken}), nil
+	return b.byRoot[root], name, err
 }

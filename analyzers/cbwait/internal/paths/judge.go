@@ -43,7 +43,7 @@ func (c *checker) judgeWalk(w *walk, s *Summary) {
 	case w.isThinWrapper(s):
 		// A suppression in a wrapper excuses its callers. One in a literal is
 		// used only if the enclosing function fails to check.
-		if w.fn.Parent() == nil && c.suppressed(w.site.pos) {
+		if w.fn.Parent() == nil && c.Suppressed(w.site.pos) {
 			return
 		}
 		passed := duty{}
@@ -139,10 +139,13 @@ func (w *walk) isThinWrapper(s *Summary) bool {
 	if _, global := buffer.Outer.(*ssa.Global); global && w.fn.Parent() == nil {
 		return false
 	}
-	if !given || w.hides(buffer) || w.fn.Signature.Results().Len() > 0 || s.Reads || w.site.returnsOutcome() || w.site.concurrent() {
+	if !given || w.fn.Signature.Results().Len() > 0 || s.Reads || w.site.returnsOutcome() || w.site.concurrent() {
 		return false
 	}
 	if slices.ContainsFunc(w.endings, func(e ending) bool { return e.tested || e.vacated(w.site.buffer) || e.dropped != nil }) {
+		return false
+	}
+	if w.hides(buffer) && !w.LeftToCallers(w.fn.Object()) {
 		return false
 	}
 	// These are wrappers only if someone is there to take the duty.

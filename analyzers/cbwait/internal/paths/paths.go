@@ -28,24 +28,30 @@ type Options struct {
 	Predecessors   bool
 }
 
+// Excuses are what suppressions and a baseline mean for a wrapper.
+type Excuses interface {
+	Suppressed(token.Pos) bool
+	LeftToCallers(wrapper types.Object) bool
+}
+
 // A checker holds what is known about one package.
 type checker struct {
 	*waits.Finder
 	Options
-	suppressed func(token.Pos) bool
-	imported   map[types.Object]*Summary
-	summaries  map[*ssa.Function]*Summary
-	methods    map[string][]*types.Func
-	held       map[types.Object][]ssa.Value // the functions in each field and variable
-	mapped     map[*types.Var]bool          // fields that hold a buffer's contents
-	findings   []analysis.Diagnostic
+	Excuses
+	imported  map[types.Object]*Summary
+	summaries map[*ssa.Function]*Summary
+	methods   map[string][]*types.Func
+	held      map[types.Object][]ssa.Value // the functions in each field and variable
+	mapped    map[*types.Var]bool          // fields that hold a buffer's contents
+	findings  []analysis.Diagnostic
 }
 
 // Judge judges every wait in a package, and exports its facts. It returns the
 // findings, and the names that mean a wait in files that it cannot see.
-func Judge(find *waits.Finder, with Options, suppressed func(token.Pos) bool) ([]analysis.Diagnostic, gosource.WaitNames) {
+func Judge(find *waits.Finder, with Options, excuses Excuses) ([]analysis.Diagnostic, gosource.WaitNames) {
 	c := &checker{
-		Finder: find, Options: with, suppressed: suppressed,
+		Finder: find, Options: with, Excuses: excuses,
 		imported: map[types.Object]*Summary{}, summaries: map[*ssa.Function]*Summary{}, mapped: map[*types.Var]bool{},
 	}
 	methods := map[string]bool{} // an interface may stand for one of these

@@ -68,8 +68,14 @@ func (t *tree) passOn(wait *wait) bool {
 		next.origin = wait.origin
 		if c.callsC(c.at) || gives || namesWait(wrapper.Name) {
 			next.origin = new(wait.site(true, rule.UncheckedWait, ""))
+			next.origin.Origin = wait.origin
 		}
 		next.judge()
+	}
+	elsewhere := func(c *call) bool { return c.function != wrapper && c.lang == wrapper.lang }
+	if !passed && !gives && short && namesWait(wrapper.Name) && slices.ContainsFunc(t.symbols[wrapper.Name].calls, elsewhere) {
+		wait.report("", "it forwards the wait, and every call of its name is judged")
+		passed = true
 	}
 	// A long function, or one that returns the buffer, that none of its callers checks was not meant as a wrapper,
 	// and one finding in it says more than one at every call.
@@ -118,7 +124,11 @@ func (t *tree) callersOf(f *function) []*call {
 	if f.Name != "" && !t.Duties[f.Name] {
 		t.Duties[f.Name] = true
 		for _, c := range t.symbols[f.Name].calls {
-			if callees := c.exactCallees(); len(callees) == 1 || namesWait(f.Name) {
+			callees := c.exactCallees()
+			if len(callees) == 0 {
+				t.Lookalikes = append(t.Lookalikes, c.site(false, "", ""))
+			}
+			if len(callees) == 1 || namesWait(f.Name) {
 				for _, callee := range callees {
 					t.callers[callee] = append(t.callers[callee], c)
 				}

@@ -26,6 +26,10 @@ type Result struct {
 	Sites    []Site
 	Unwaited int // commits that no wait, handler or drawable is seen to follow
 
+	// Lookalikes are the calls that only share a name with a wrapper or a checked wait. They
+	// were once findings, so a suppression on one is not called stale.
+	Lookalikes []Site
+
 	// Duties names the functions whose callers have a check to make. Any file
 	// that uses one of the names belongs in the analysis.
 	Duties map[string]bool

@@ -21,6 +21,7 @@ type File struct {
 	Tokens    Tokens
 	Comments  []Comment
 	Functions []*Function // the first holds the code outside any function
+	Relays    []int       // the lines that send a local variable which, somewhere in the file, holds the wait's selector
 	Included  bool        // it is compiled as part of other files, as a header is
 }
 
