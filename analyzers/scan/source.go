@@ -207,7 +207,7 @@ func containsAny(code string, words ...string) bool {
 func mentionsWait(code string) bool {
 	return containsAny(code, "UntilCompleted", "_until_completed", ".completed()", "CompletedHandler", "_completed_handler", "FeedbackHandler",
 		"ignaledValue", "signaled_value", "valueSignaled", "QueueSubmit", "queue_submit", "aitForFences", "wait_for_fences",
-		"aitSemaphores", "wait_semaphores", "aitIdle", "_wait_idle", "FenceStatus")
+		"aitSemaphores", "wait_semaphores", "aitIdle", "_wait_idle", "FenceStatus", "SemaphoreCounterValue")
 }
 
 func mentionsSuppression(code string) bool {

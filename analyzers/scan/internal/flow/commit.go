@@ -103,7 +103,7 @@ func (c *call) isWatched() bool {
 		return true
 	}
 	h := c.watched(maxHops)[work.object]
-	return h != nil && h.awaited
+	return h != nil && (h.awaited || h.limits)
 }
 
 var waitLike = regexp.MustCompile(`(?i)wait|sleep|yield|synchroni[sz]e|^(sync|join|recv|finish|poll|spin|block)`)

@@ -17,6 +17,7 @@ type handler struct {
 	seen    int              // a token that reads the outcome
 	kept    map[string]value // for keptLocally
 	awaited bool             // a wait has been found that it ends
+	limits  bool             // its signal only limits the work in flight
 }
 
 // A handling is what a handler does about a failure. The greatest stands.

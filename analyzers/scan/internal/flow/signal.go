@@ -129,7 +129,7 @@ func (s *signals) judge(c *call) {
 	}
 	if h == nil && p.isField() {
 		if h = c.fieldHandlers()[p]; h != nil && (h.function == c.function || throttleName.MatchString(string(p)) || c.precedesNewBuffer()) {
-			h.awaited = true // a limit on the work in flight, which reads no results
+			h.limits = true
 			return
 		}
 	}
@@ -160,16 +160,26 @@ func (h *handler) wakes(c *call) {
 }
 
 // handsOn reports whether the handler tells someone that the work has ended: by a
-// signal other than a frame's, or by calling a parameter with less than the buffer.
+// signal other than a frame's, or by giving a callback less than the buffer.
 func (h *handler) handsOn() bool {
 	for i := h.text.Lo; i < h.text.Hi && h.spend(1); i++ {
-		next := h.tokens.Text(i + 1)
-		if b := h.lookup(path(h.tokens[i].Text), i); b != nil && b.path.isParam() && (next == "(" || next == "?" && h.tokens.Text(i+2) == "(") {
+		if h.callsBack(i) {
 			return !h.pathOf(h.tokens.Inside(h.tokens.Find(syntax.Span{Lo: i, Hi: i + 3}, "("))).covers(h.object)
 		}
-		if h.isSignal(i) && !throttleName.MatchString(string(h.primitive(i))) {
+		if h.isSignal(i) && !h.limits && !throttleName.MatchString(string(h.primitive(i))) {
 			return true
 		}
 	}
 	return false
+}
+
+// callsBack reports whether token i calls an optional closure, or a parameter of the
+// function or of a closure round the handler.
+func (h *handler) callsBack(i int) bool {
+	t := h.tokens
+	if t.Text(i+1) != "(" {
+		return t.IsName(i) && t.Text(i+1) == "?" && t.Text(i+2) == "(" && h.lang == syntax.Swift
+	}
+	b := h.lookup(path(t[i].Text), i)
+	return b != nil && (b.path.isParam() || h.lang == syntax.Swift && t.Text(i-1) != "." && b.visible == b.block && b.block.Has(h.at))
 }

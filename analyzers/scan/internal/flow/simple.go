@@ -31,6 +31,9 @@ func (w *walker) simple(stmt *syntax.Stmt, st state) state {
 		return w.exit(stmt, st)
 	}
 	a, assigns := w.assignment(s)
+	if w.yields == vkResult {
+		a, assigns = w.storesResult(s)
+	}
 	if len(stmt.Blocks) > 0 && !assigns && w.mention(syntax.Span{Lo: s.Lo, Hi: stmt.Blocks[0].Lo}) == stmt.Blocks[0].Lo && st.stage == open {
 		return w.enterClosures(stmt, st)
 	}
@@ -198,11 +201,11 @@ func (w *walker) gathers(a assignment) bool {
 }
 
 // mayLeave reports whether evaluating s can throw, return or abort.
-func (w *walker) mayLeave(s syntax.Span) bool {
-	t := w.tokens
-	for i := s.Lo; i < s.Hi && w.spend(1); i++ {
+func (f *function) mayLeave(s syntax.Span) bool {
+	t := f.tokens
+	for i := s.Lo; i < s.Hi && f.spend(1); i++ {
 		switch text := t[i].Text; {
-		case text == "?" && w.lang == syntax.Rust, text == "try" && t.Text(i+1) != "?":
+		case text == "?" && f.lang == syntax.Rust, text == "try" && t.Text(i+1) != "?":
 			return true
 		case text == "return", text == "throw", text == "panic", text == "bail", text == "unwrap", text == "expect":
 			return true

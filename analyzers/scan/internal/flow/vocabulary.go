@@ -12,6 +12,7 @@ type vocabulary struct {
 	read    map[string]bool // used other than to declare, set or add to them
 	cases   map[string]bool // declared as cases of a Swift enum
 	buffers map[string]bool // declared or made as command buffers; "" is self
+	queues  map[string]bool // declared as Vulkan-Hpp's queues
 
 	metal, metal4, vulkanHpp, presents bool // what it speaks of
 }
@@ -21,7 +22,7 @@ func (f *file) vocabulary() *vocabulary {
 		return f.words
 	}
 	t := f.tokens
-	f.words = &vocabulary{read: map[string]bool{}, cases: map[string]bool{}, buffers: map[string]bool{}}
+	f.words = &vocabulary{read: map[string]bool{}, cases: map[string]bool{}, buffers: map[string]bool{}, queues: map[string]bool{}}
 	for i := range t {
 		if t.IsName(i) && !onlyWritten(t, i) {
 			f.words.read[t[i].Text] = true
@@ -40,6 +41,9 @@ func (v *vocabulary) addWord(t syntax.Tokens, i int) {
 	word := t[i].Text
 	v.metal4 = v.metal4 || strings.HasPrefix(word, "MTL4")
 	v.vulkanHpp = v.vulkanHpp || word == "vk" && t.Text(i+1) == "::"
+	if word == "Queue" && t.Text(i-1) == "::" && (t.Text(i-2) == "vk" || t.Text(i-2) == "raii") {
+		v.queues[t.Text(i+1+truth(!t.IsName(i+1)))] = true // after any & or *
+	}
 	v.presents = v.presents || presents(word)
 	if !strings.Contains(word, "ommandBuffer") && !strings.Contains(word, "command_buffer") || strings.Contains(word, "Status") {
 		return

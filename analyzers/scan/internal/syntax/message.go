@@ -160,7 +160,8 @@ func (r *rewriter) unsafeValue(i int) bool {
 		return false
 	}
 	s := in.Inside(i)
-	if before := in.Text(i - 2); before == ";" || before == "{" || before == "}" || in.Find(s, ";", "{") < s.Hi {
+	before, after := in.Text(i-2), in.Text(s.Hi+1)
+	if (before == ";" || before == "{" || before == "}") && after != "." && after != "?" || in.Find(s, ";", "{") < s.Hi {
 		return false
 	}
 	r.out[len(r.out)-1] = respell(in[i], Open, "(")

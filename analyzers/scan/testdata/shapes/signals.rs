@@ -40,3 +40,19 @@ fn ash(device: &Device) -> VkResult<()> {
     let _ = unsafe { device.device_wait_idle() }; // want dropped-verdict
     Ok(())
 }
+
+fn ash_ignored(device: &Device) -> VkResult<()> {
+    unsafe { device.queue_wait_idle(queue).unwrap_or_default() }; // want dropped-verdict
+    unsafe { device.queue_wait_idle(queue) }.unwrap_or_else(|e| eprintln!("{e}")); // want ineffective-check
+    unsafe { device.queue_wait_idle(queue) }.unwrap_or_else(|e| { warn!("{e}"); exit(1) }); // want ok
+    unsafe { device.queue_wait_idle(queue) }.unwrap(); // want ok
+    unsafe { device.queue_wait_idle(queue) }?; // want ok
+    unsafe { device.queue_wait_idle(queue) }.ok(); // want dropped-verdict
+    if let Err(e) = unsafe { device.device_wait_idle() } { // want ineffective-check
+        log::error!("{e}");
+    }
+    match unsafe { device.device_wait_idle() } { // want ok
+        Ok(()) => Ok(()),
+        Err(e) => Err(e),
+    }
+}

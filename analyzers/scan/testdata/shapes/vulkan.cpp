@@ -62,3 +62,42 @@ bool flagged(bool ok) {
     if (!going) abort();
     return true;
 }
+
+#ifdef NDEBUG
+#define VK_DEBUG_CHECK(call) (void)(call)
+#else
+#define VK_DEBUG_CHECK(call) assert((call) == VK_SUCCESS)
+#endif
+#define VK_TRACE(call) call
+
+bool passedThrough() {
+    VK_DEBUG_CHECK(vkQueueWaitIdle(queue)); // want dropped-verdict
+    return VK_TRACE(vkDeviceWaitIdle(device)) == VK_SUCCESS; // want ok
+}
+
+void declarations() {
+    [[maybe_unused]] auto unused = vkQueueWaitIdle(queue); // want dropped-verdict
+    [[maybe_unused]] VkResult asserted = vkQueueWaitIdle(queue); // want ok
+    assert(asserted == VK_SUCCESS);
+    const VkResult braced{vkDeviceWaitIdle(device)}; // want ok
+    if (braced != VK_SUCCESS) abort();
+    const VkResult forgotten{vkDeviceWaitIdle(device)}; // want dropped-verdict
+}
+
+void polledInTheBody() {
+    while (value < target) vkGetSemaphoreCounterValue(device, timeline, &value); // want dropped-verdict
+    for (auto fence : fences) states.push_back(vkGetFenceStatus(device, fence));
+    VkResult state;
+    do {
+        state = vkGetFenceStatus(device, fence); // want ok
+    } while (state == VK_NOT_READY);
+    if (state != VK_SUCCESS) abort();
+}
+
+void hppCaught(const vk::Queue &q) {
+    std::ignore = q.submit(1, &info, fence); // want dropped-verdict
+    try {
+        q.waitIdle(); // want ineffective-check
+    } catch (...) {
+    }
+}
