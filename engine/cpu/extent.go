@@ -29,7 +29,8 @@ func (set *extents) add(x extent) {
 			kept = append(kept, part)
 		}
 	}
-	*set = append(kept, x)
+	kept = append(kept, x)
+	*set = kept
 }
 
 func (set *extents) remove(x extent) {

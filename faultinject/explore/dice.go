@@ -175,9 +175,9 @@ func (d *dice) fault(s *harness.Scenario) faultinject.Fault {
 		f.Phase, f.Request = device.PhaseLoad, faultinject.Any
 	case d.OneIn(12):
 		f.Position = d.length()
-	case d.OneIn(12):
+	case d.OneIn(11):
 		f.Cache = oneOf(d, "hit", "miss")
-	case d.OneIn(12):
+	case d.OneIn(10):
 		f.MinRows = d.Between(2, 32)
 	case d.OneIn(2):
 		f.Phase = oneOf(d, device.PhasePrefill, device.PhaseDecode)

@@ -84,7 +84,7 @@ func TestServerTargetRepeatsAndAgreesWithTheEngine(t *testing.T) {
 	}
 	direct := serverRun(t, Engine(), device.PathAuto, "stub op=scan", requests...)
 	for i := range requests {
-		if got, want := &first.Clean[i], &direct.Clean[i]; !(slices.Equal(got.Tokens, want.Tokens) && got.traced().Ending() == want.traced().Ending()) || (got.Text != want.Text) {
+		if got, want := &first.Clean[i], &direct.Clean[i]; !slices.Equal(got.Tokens, want.Tokens) || got.traced().Ending() != want.traced().Ending() || got.Text != want.Text {
 			t.Errorf("request %d is %+v through HTTP, and %+v without", i, got, want)
 		}
 	}

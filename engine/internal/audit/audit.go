@@ -102,7 +102,7 @@ func Agree(v device.View) (bool, error) {
 	b := v.Buffer.(*buffer)
 	both := make([]byte, 2*v.Size())
 	first, second := both[:v.Size()], both[v.Size():]
-	if err := cmp.Or(b.Buffer.Read(v.Offset, first), b.twin.Read(v.Offset, second)); err != nil {
+	if err := cmp.Or(b.Read(v.Offset, first), b.twin.Read(v.Offset, second)); err != nil {
 		return false, err
 	}
 	return bytes.Equal(first, second), nil
