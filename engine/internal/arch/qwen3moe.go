@@ -22,7 +22,11 @@ var _ = register(&Architecture{
 		if c.flag("use_sliding_window") {
 			c.slide(s, s.allButEvery(0))
 		}
-		s.Experts = c.sizeOr("num_experts", cmp.Or(read[int](c, "num_local_experts"), 128))
+		experts := cmp.Or(read[*int](c, "num_experts"), read[*int](c, "num_local_experts"), new(128))
+		if *experts == 0 {
+			return
+		}
+		s.Experts = c.within("num_experts", *experts, maxSize)
 		s.Chosen, s.ExpertWidth = c.sizeOr("num_experts_per_tok", 8), c.sizeOr("moe_intermediate_size", 768)
 		s.Renormalise = c.flag("norm_topk_prob")
 		step := c.sizeOr("decoder_sparse_step", 1)

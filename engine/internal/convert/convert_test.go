@@ -183,6 +183,22 @@ func TestGemmaWithAnImageModelConvertsAsItsTextModel(t *testing.T) {
 	}
 }
 
+func TestQwenMixtureOfNoExpertsIsDense(t *testing.T) {
+	references := checkpointtest.Records[struct{ Model checkpointtest.Model }](t, "../../testdata/reference/random.jsonl")
+	dense := references[slices.IndexFunc(references, func(r struct{ Model checkpointtest.Model }) bool {
+		return r.Model.Config["model_type"] == "qwen3"
+	})].Model
+	want := len(converted(t, dense.Write(t)).Tensors())
+	for _, key := range []string{"num_experts", "num_local_experts"} {
+		mixture := dense
+		mixture.Config = maps.Clone(dense.Config)
+		mixture.Config["model_type"], mixture.Config[key] = "qwen3_moe", 0
+		if got := len(converted(t, mixture.Write(t)).Tensors()); got != want {
+			t.Errorf("%s of 0 gives %d tensors, want %d", key, got, want)
+		}
+	}
+}
+
 func TestUnsupportedSettingIsNamed(t *testing.T) {
 	type settings = map[string]any
 	for want, changes := range map[string]settings{
