@@ -36,11 +36,15 @@ func init() {
 			data[at+bit/8] ^= 1 << (bit % 8)
 		},
 		search: search.Space{
-			Sweep: search.Only(
-				search.ByRow.Of("flip", "flip bit=0 lanes=9", "flip bit=30 lanes=3", "flip bit=31 lanes=1"),
-				search.ByLayer.Of("flip target=hidden", "flip target=hidden bit=3 lanes=9", "flip target=hidden bit=31 lanes=1"),
-				search.ByLayer.Of("flip target=kv bit=31", "flip target=kv bit=0 lanes=9", "flip target=kv bit=29 lanes=1"),
-				search.ByMatrix.Of("flip target=weights", "flip target=weights bit=31 row=5 lanes=9", "flip target=weights bit=0 row=1")),
+			Sweep: func(s search.Subject) []search.Effect {
+				return []search.Effect{
+					search.ByRow.Of("flip", "flip bit=0 lanes=9", "flip bit=30 lanes=3", "flip bit=31 lanes=1"),
+					search.ByLayer.Of("flip target=hidden", "flip target=hidden bit=3 lanes=9", "flip target=hidden bit=31 lanes=1"),
+					search.ByLayer.Of("flip target=kv bit=31", "flip target=kv bit=0 lanes=9", "flip target=kv bit=29 lanes=1"),
+					search.ByMatrix.Of("flip target=weights",
+						fmt.Sprint("flip target=weights bit=31 lanes=9 row=", s.Row(5)), fmt.Sprint("flip target=weights bit=0 row=", s.Row(1))),
+				}
+			},
 			Draw: func(d search.Dice, s search.Subject) string {
 				return fmt.Sprintf("target=%s bit=%d row=%v lanes=%d", search.OneOf(d, Logits, Hidden, KV, Weights), d.IntN(32), d.Row(), d.Between(1, s.Width)-1)
 			},

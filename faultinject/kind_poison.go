@@ -118,7 +118,7 @@ func sweepPoison(s search.Subject) []search.Effect {
 			"poison target=hidden value=nan lanes=5", "poison target=hidden value=-inf"),
 		search.ByLayer.Of("poison target=kv value=nan", "poison target=kv value=nan lanes=3"),
 		search.ByLayer.Of("poison target=free-kv value=nan", "poison target=free-kv value=inf", "poison target=free-kv value=60000"),
-		search.ByMatrix.Of("poison target=weights value=nan", "poison target=weights value=nan row=1 lanes=2", "poison target=weights value=inf"),
+		search.ByMatrix.Of("poison target=weights value=nan", fmt.Sprint("poison target=weights value=nan lanes=2 row=", s.Row(1)), "poison target=weights value=inf"),
 
 		search.ByRow.Of("poison value=1000 lanes=0", "poison value=0", "poison value=-inf lanes=1..400"),
 		search.ByLayer.Of("poison target=hidden value=1"),
@@ -129,9 +129,12 @@ func sweepPoison(s search.Subject) []search.Effect {
 		return effects
 	}
 	return append(effects,
-		search.ByLayer.Of("poison target=router value=nan", "poison target=router value=inf lanes=0", "poison target=router value=-inf", "poison target=router value=nan lanes=1"),
+		search.ByLayer.Of(
+			"poison target=router value=nan", "poison target=router value=inf lanes=0",
+			"poison target=router value=-inf", fmt.Sprint("poison target=router value=nan lanes=", s.Row(1))),
 		search.ByLayer.Of("poison target=expert value=nan", "poison target=expert value=inf lanes=3"),
-		search.ByLayer.Of("poison target=router value=0", "poison target=expert value=0"),
+		search.ByLayer.Of("poison target=router value=0"),
+		search.ByLayer.Of("poison target=expert value=0"),
 	)
 }
 

@@ -47,7 +47,8 @@ func init() {
 				search.Whole.Of("stub op=scan"), search.Whole.Of("stub op=argmax"), search.Whole.Of("stub op=receipt"),
 				search.Whole.Of("stub op=matmul"), search.Whole.Of("stub op=attention"), search.Whole.Of("stub op=store"),
 				search.Whole.Of("stub op=matmul row=1..2"), search.Whole.Of("stub op=rope row=0"),
-				search.Whole.Of("stub op=load-expert"), search.Whole.Of("stub op=route", "stub op=experts", "stub op=experts row=0")),
+				search.Whole.Of("stub op=load-expert"), search.Whole.Of("stub op=route"),
+				search.Whole.Of("stub op=experts"), search.Whole.Of("stub op=experts row=0")),
 			Draw: func(d search.Dice, s search.Subject) string {
 				if s.Experts > 0 && d.OneIn(3) {
 					return "op=load-expert"

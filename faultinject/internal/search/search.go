@@ -33,6 +33,15 @@ type Subject struct {
 	Deadline time.Duration
 }
 
+// Row is row n of a layer's last matrix, or the nearest that there is. In a mixture
+// that matrix is the router, which has a row and a logit for each expert.
+func (s Subject) Row(n int) int {
+	if s.Experts > 0 {
+		return min(n, s.Experts-1)
+	}
+	return n
+}
+
 // An Effect is one thing that can go wrong. Its variants have the same sites, so
 // that any of them can stand for the rest.
 type Effect struct {
