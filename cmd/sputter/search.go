@@ -8,6 +8,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -78,6 +79,10 @@ func (f *searchFlags) search(c *console, command report.Command, workloads []*ha
 	if err != nil {
 		return err
 	}
+	// Each case throws an engine away, and little else lives, so at its default pace
+	// the collector would take almost a third of the time.
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
+
 	start := time.Now()
 	for _, target := range targets {
 		e := &explore.Explorer{Runner: runner, Target: target, Workers: int(workers), Shard: f.Shard, Silent: f.Silent}
