@@ -171,5 +171,13 @@ func (m *Model) openShard(path string) ([]safetensors.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return safetensors.Parse(file, info.Size())
+	tensors, err := safetensors.Parse(file, info.Size())
+	if err != nil {
+		return nil, err
+	}
+	var stored []gguf.Stored
+	for _, t := range tensors {
+		stored = append(stored, gguf.Stored{Name: t.Name, Matrix: len(t.Shape) > 1, Data: t.Data})
+	}
+	return tensors, gguf.CheckTail(stored)
 }

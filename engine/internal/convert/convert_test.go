@@ -72,6 +72,21 @@ func TestShardsBOMAndCRLFChangeNothing(t *testing.T) {
 	}
 }
 
+func TestAnyShardThatEndsInZerosIsRefused(t *testing.T) {
+	model := checkpointtest.Tiny()
+	model.Shards = 3
+	for i := range model.Shards {
+		dir := model.Write(t)
+		shards, _ := filepath.Glob(filepath.Join(dir, "*.safetensors"))
+		name := filepath.Base(shards[i])
+		rewrite(t, dir, name, func(data []byte) []byte {
+			clear(data[len(data)*2/3:])
+			return data
+		})
+		wantRefusal(t, dir, name+": the file ends in zeros")
+	}
+}
+
 func TestEachPrecisionKeepsTheWeights(t *testing.T) {
 	model, err := convert.FromCheckpoint(convert.Folder(checkpointtest.Tiny().Write(t)), "tiny")
 	if err != nil {

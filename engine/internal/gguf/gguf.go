@@ -64,7 +64,15 @@ func OpenMetadata(path string) (*File, error) {
 	})
 }
 
-func openPart(path string) (*File, error) { return openWith(path, Parse) }
+func openPart(path string) (*File, error) {
+	return openWith(path, func(data []byte) (*File, error) {
+		f, err := Parse(data)
+		if err != nil {
+			return nil, err
+		}
+		return f, f.checkTail()
+	})
+}
 
 func openWith(path string, parse func([]byte) (*File, error)) (*File, error) {
 	m, err := mapPath(path)

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -233,6 +234,28 @@ func TestSplitModel(t *testing.T) {
 		if f := open(t, path); !reflect.DeepEqual(f.Tensors(), tensors) || !reflect.DeepEqual(f.Entries(), entries) {
 			t.Errorf("%s opens as %v and %v", path, f.Entries(), f.Tensors())
 		}
+	}
+}
+
+func TestAnyPartThatEndsInZerosIsRefused(t *testing.T) {
+	paths := gguf.Parts(filepath.Join(t.TempDir(), "m-00001-of-00002.gguf"))
+	// A part is a matrix of 128 bytes, and then a bias of 32.
+	write := func(index, zeros int) {
+		data := bytes.Repeat([]byte{1}, 160)
+		clear(data[len(data)-zeros:])
+		split := []gguf.Entry{{Key: "split.no", Value: uint16(index)}, {Key: "split.count", Value: uint16(2)}}
+		save(t, paths[index], encode(t, split, []gguf.Tensor{
+			{Name: "matrix" + strconv.Itoa(index), Type: gguf.F32, Dims: []int{4, 8}, Data: data[:128]},
+			{Name: "bias" + strconv.Itoa(index), Type: gguf.F32, Dims: []int{8}, Data: data[128:]},
+		}))
+	}
+	for i, path := range paths {
+		write(1-i, 0)
+		write(i, 32+16) // The bias and a row of padding
+		open(t, paths[0])
+		write(i, 32+32)
+		_, err := gguf.Open(paths[0])
+		wantError(t, err, path+": the file ends in zeros")
 	}
 }
 
