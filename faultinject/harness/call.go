@@ -55,7 +55,7 @@ func (c *call) Start(ctx context.Context) error {
 	if c.request.continues() {
 		held = c.session.Len()
 	}
-	prompt, err := c.request.TokensAfter(held, file)
+	prompt, err := c.request.TokensAfter(ctx, held, file)
 	if err != nil {
 		return err
 	}

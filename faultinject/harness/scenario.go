@@ -2,6 +2,7 @@ package harness
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -264,21 +265,25 @@ func oneOf[T ~string](key string, value T, valid ...T) error {
 
 // Tokens is the request's prompt at the start of a context, BOS included.
 func (r *Request) Tokens(file *engine.File) ([]int32, error) {
+	return r.tokens(context.Background(), file)
+}
+
+func (r *Request) tokens(ctx context.Context, file *engine.File) ([]int32, error) {
 	switch {
 	case r.PromptTokens > 0:
 		return file.Filler(r.PromptTokens)
 	case r.Chat:
-		return file.Chat([]engine.Message{{Role: "user", Content: r.Prompt}})
+		return file.ChatContext(ctx, []engine.Message{{Role: "user", Content: r.Prompt}})
 	default:
 		return file.Prompt(r.Prompt)
 	}
 }
 
 // TokensAfter is the request's prompt in a context that holds so many tokens. Unless
-// that is 0, the context has its BOS already.
-func (r *Request) TokensAfter(held int, file *engine.File) ([]int32, error) {
+// that is 0, the context has its BOS already. A slow chat template stops with ctx.
+func (r *Request) TokensAfter(ctx context.Context, held int, file *engine.File) ([]int32, error) {
 	if held == 0 {
-		return r.Tokens(file)
+		return r.tokens(ctx, file)
 	}
 	const probe = "a"
 	start, err := file.Prompt(probe)
@@ -290,7 +295,7 @@ func (r *Request) TokensAfter(held int, file *engine.File) ([]int32, error) {
 	if r.PromptTokens > 0 {
 		longer.PromptTokens += len(bos)
 	}
-	tokens, err := longer.Tokens(file)
+	tokens, err := longer.tokens(ctx, file)
 	if len(tokens) > len(bos) && slices.Equal(tokens[:len(bos)], bos) {
 		tokens = tokens[len(bos):]
 	}

@@ -75,7 +75,7 @@ func (x *exchange) Start(ctx context.Context) error {
 func (x *exchange) compose(ctx context.Context) (*http.Request, error) {
 	r, file := x.request, x.server.model.File()
 	history := x.server.histories.Before(r.Session, r.continues())
-	tokens, err := r.TokensAfter(len(history), file)
+	tokens, err := r.TokensAfter(ctx, len(history), file)
 	if err != nil {
 		return nil, err
 	}
