@@ -91,7 +91,7 @@ func (f *targetFlags) inputs(names []string, list []*harness.Scenario) []string 
 		found, _ := exec.LookPath(arg)
 		inputs = append(inputs, arg, value, found)
 	}
-	return slices.DeleteFunc(inputs, func(name string) bool { return name == "" })
+	return inputs
 }
 
 // writeReports writes all that it can, whatever fails.

@@ -24,7 +24,7 @@ func Check(path string, inputs ...string) error {
 	}
 	for _, input := range inputs {
 		for _, file := range filesOf(input) {
-			if Same(path, file) {
+			if file != "" && Same(path, file) {
 				return fmt.Errorf("cannot write %s: it is the input %s", path, file)
 			}
 		}
@@ -86,6 +86,12 @@ func Same(a, b string) bool {
 // /dev/stdout, is written in place.
 func Write(path string, write func(io.Writer) error) error {
 	if isStream(path) {
+		// Opened again, a redirected file would have two offsets, and lose text.
+		for _, own := range []*os.File{os.Stdout, os.Stderr} {
+			if leadsTo(path, own) {
+				return fill(path, own, write)
+			}
+		}
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 		if err != nil {
 			return failure(path, err)
@@ -124,6 +130,12 @@ func isStream(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && !info.IsDir() &&
 		(!info.Mode().IsRegular() || strings.HasPrefix(path, "/dev/std") || strings.HasPrefix(path, "/dev/fd/"))
+}
+
+func leadsTo(path string, open *os.File) bool {
+	named, errNamed := os.Stat(path)
+	opened, errOpened := open.Stat()
+	return errNamed == nil && errOpened == nil && os.SameFile(named, opened)
 }
 
 // follow resolves links, even one to a file that does not exist yet.

@@ -55,7 +55,7 @@ func TestCheckNamesTheCauseAndChangesNothing(t *testing.T) {
 		".": "is a directory", "none/x": "no such file", "none/": "no such file", "old/x": "not a directory",
 		"loop": "too many levels", strings.Repeat("n", 300): "too long",
 	} {
-		if err := Check(path); err == nil || !strings.HasPrefix(err.Error(), "cannot write "+path+": ") || !strings.Contains(err.Error(), cause) {
+		if err := Check(path, ""); err == nil || !strings.HasPrefix(err.Error(), "cannot write "+path+": ") || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v, want %q", path, err, cause)
 		}
 	}
