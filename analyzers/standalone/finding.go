@@ -14,6 +14,7 @@ import (
 	"github.com/sputter/sputter/analyzers/internal/baseline"
 	"github.com/sputter/sputter/analyzers/internal/gosource"
 	"github.com/sputter/sputter/analyzers/internal/rule"
+	"github.com/sputter/sputter/internal/printable"
 )
 
 type finding struct {
@@ -52,7 +53,7 @@ func (with settings) print(findings []finding, out io.Writer) error {
 		if name := with.relative(f.at.Filename); with.json {
 			err = json.NewEncoder(out).Encode(line{name, f.at.Line, f.at.Column, f.function, f.rule, f.message})
 		} else {
-			_, err = fmt.Fprintf(out, "%s:%d:%d: %s: %s\n", name, f.at.Line, max(f.at.Column, 1), f.rule, f.message)
+			_, err = fmt.Fprintf(out, "%s:%d:%d: %s: %s\n", printable.Line(name), f.at.Line, max(f.at.Column, 1), f.rule, printable.Line(f.message))
 		}
 		if err != nil {
 			return err

@@ -16,6 +16,7 @@ import (
 	"github.com/sputter/sputter/analyzers/cbwait"
 	"github.com/sputter/sputter/analyzers/internal/baseline"
 	"github.com/sputter/sputter/analyzers/internal/gosource"
+	"github.com/sputter/sputter/internal/printable"
 )
 
 // The exit statuses.
@@ -57,7 +58,7 @@ func Run(args []string, stdout, stderr io.Writer) int {
 	}
 	switch {
 	case err != nil:
-		fmt.Fprintln(stderr, "sputtervet:", err)
+		fmt.Fprintln(stderr, "sputtervet:", printable.Text(err.Error()))
 		return exitBadInput
 	case found > 0:
 		return exitFindings
@@ -132,7 +133,7 @@ func run(with settings, stdout, stderr io.Writer) (int, error) {
 		return 0, err
 	}
 	for _, module := range s.nested {
-		fmt.Fprintf(stderr, "sputtervet: %s is another module and has waits; run sputtervet there too\n", with.relative(module))
+		fmt.Fprintf(stderr, "sputtervet: %s is another module and has waits; run sputtervet there too\n", printable.Line(with.relative(module)))
 	}
 	findings := s.sortedFindings()
 	if with.writeBaseline != "" {
