@@ -64,8 +64,8 @@ func (e *explainCommand) Run(c *console) error {
 	return e.explainLog(c, log)
 }
 
-// define looks a word up in the glossary and the catalogue. Of key=value, it
-// takes the key.
+// define looks a word up in the glossary, the catalogue and Metal's errors. Of
+// key=value, it takes the key.
 func define(word string) []glossary.Entry {
 	if key, _, _ := strings.Cut(word, "="); len(strings.Fields(word)) == 1 {
 		word = key
@@ -73,6 +73,9 @@ func define(word string) []glossary.Entry {
 	entries := glossary.Define(word)
 	if s, err := scenarios.Get(word); err == nil {
 		entries = append(entries, glossary.Entry{Word: s.Name, Class: "scenario", Meaning: s.Title + ". " + s.Symptom + "."})
+	}
+	if f, err := faultinject.Parse("fail error=" + word); err == nil && strings.EqualFold(f.Error, word) {
+		entries = append(entries, glossary.Entry{Word: f.Error, Class: "value of error=", Meaning: "A command buffer ends in " + f.MetalError().Error() + "."})
 	}
 	return entries
 }
