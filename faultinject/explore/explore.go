@@ -185,7 +185,11 @@ func (w *workload) run(ctx context.Context, faults ...faultinject.Fault) (Case, 
 		return Case{}, fmt.Errorf("%s: %w", w.scenario.Name, err)
 	}
 	if err != nil {
-		return Case{}, fmt.Errorf("%s under %q: %w", w.scenario.Name, faults, err)
+		name := w.scenario.Name
+		if len(faults) > 0 {
+			name += fmt.Sprintf(" under %q", faults)
+		}
+		return Case{}, fmt.Errorf("%s: %w", name, err)
 	}
 	return Case{Scenario: withFaults(w.scenario, faults), Result: result}, nil
 }
