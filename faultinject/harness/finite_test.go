@@ -79,3 +79,12 @@ func TestCacheAndMinRowsSelectTheirWork(t *testing.T) {
 		}
 	}
 }
+
+func TestAFaultThatOnlyHappensToStrikeACacheHitIsNotBlamedOnTheCache(t *testing.T) {
+	const two = "[[request]]\nprompt_tokens = 40\nmax_tokens = 2\n[[request]]\nprompt_tokens = 45\nmax_tokens = 2\n"
+	for fault, blamed := range map[string]bool{"pick id=7 request=1": false, "pick id=7 cache=hit": true} {
+		if r := mustJudge(t, harness.Engine(), "faults = ['"+fault+"']\n"+two); !r.Violates(harness.Prefix) || r.Violates(harness.Reuse) != blamed {
+			t.Errorf("%s: %v", fault, r.Violations)
+		}
+	}
+}
