@@ -209,7 +209,7 @@ func dropUnfired(c *Case) {
 // clean run, and a shorter workload is tried under the plan as it is.
 func (s *shrinker) cutProgram(ctx context.Context, p program) bool {
 	scenario := s.best.Scenario
-	if len(scenario.Faults) > 1 && s.try(ctx, scenario, fewerFaults(scenario.Faults)) || s.try(ctx, scenario, plainerFaults(scenario.Faults)) {
+	if len(scenario.Faults) > 1 && s.try(ctx, scenario, fewerFaults(scenario.Faults)) || s.try(ctx, scenario, plainerInPlace(scenario.Faults)) {
 		return true
 	}
 	for smaller := range smallerWorkloads(scenario) {
@@ -218,6 +218,19 @@ func (s *shrinker) cutProgram(ctx context.Context, p program) bool {
 		}
 	}
 	return false
+}
+
+// plainerInPlace is plainerFaults, but leaves an unreported fault at its site. At
+// another it may leave memory undefined, and give wrong output only now and then.
+func plainerInPlace(plan []faultinject.Fault) iter.Seq[[]faultinject.Fault] {
+	stays := func(a, b faultinject.Fault) bool { return a.Reported() || a.Nth == b.Nth }
+	return func(yield func([]faultinject.Fault) bool) {
+		for plainer := range plainerFaults(plan) {
+			if slices.EqualFunc(plan, plainer, stays) && !yield(plainer) {
+				return
+			}
+		}
+	}
 }
 
 // reaches reports whether a program can tell two scenarios' requests apart.

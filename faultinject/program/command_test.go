@@ -143,6 +143,16 @@ func TestASweepMeetsEverySite(t *testing.T) {
 	}
 }
 
+func TestAnUnreportedFaultKeepsItsSiteAsItShrinks(t *testing.T) {
+	t.Parallel()
+	e := &explore.Explorer{Runner: &runner, Target: open(t, "toy -on-error ignore -p {prompt} -n {max_tokens}", program.Options{})}
+	s := scenario("alloc nth=2", "skip nth=5 times=2")
+	shrunk := e.Shrink(t.Context(), explore.Case{Scenario: s, Result: replay(t, e.Target, s)}, harness.Prefix).Scenario
+	if got := fmt.Sprint(shrunk.Faults); got != "[skip nth=5]" {
+		t.Errorf("shrunk to %s", got)
+	}
+}
+
 func TestAFindingShrinks(t *testing.T) {
 	t.Parallel()
 	e := &explore.Explorer{Runner: &runner, Target: open(t, "toy -on-error ignore -p {prompt} -n {max_tokens}", program.Options{})}
