@@ -3,6 +3,7 @@ package ring
 import (
 	"bytes"
 	"math/rand/v2"
+	"sync"
 	"testing"
 )
 
@@ -35,4 +36,31 @@ func TestAnEntryIsWholeOrGone(t *testing.T) {
 	if hits < 25000 || hits > 35000 {
 		t.Errorf("%d hits of 40000, from a ring that holds about half of the keys", hits)
 	}
+}
+
+func TestAnEntryIsNotOverwrittenWhileItIsCopied(t *testing.T) {
+	const size = 1 << 20
+	r, err := New(size)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	r.Grow(size)
+	var workers sync.WaitGroup
+	for seed := range uint64(8) {
+		workers.Go(func() {
+			dice, got := rand.New(rand.NewPCG(seed, 2)), make([]byte, size/5)
+			for range 1000 {
+				key := dice.Uint64N(12)
+				want := bytes.Repeat([]byte{byte(key)}, len(got))
+				if !r.Get(key, [][]byte{got}) {
+					r.Put(key, [][]byte{want})
+				} else if !bytes.Equal(got, want) {
+					t.Errorf("entry %d is torn", key)
+					return
+				}
+			}
+		})
+	}
+	workers.Wait()
 }
