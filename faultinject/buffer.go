@@ -14,7 +14,7 @@ type buffer struct {
 	device.Buffer
 	device *Device
 	spec   device.BufferSpec
-	record *witness.Buffer
+	record witness.Buffer
 	number int
 	// A KV page holds so many positions from first, as the latest store left it.
 	first, stored atomic.Int32
@@ -81,15 +81,15 @@ func (d *Device) refuse(spec *device.BufferSpec) (matched, fired trace.Faults, f
 }
 
 // Record is how the witness finds its notes on an op's operand.
-func (b *buffer) Record() *witness.Buffer { return b.record }
+func (b *buffer) Record() *witness.Buffer { return &b.record }
 
 func (b *buffer) Read(offset int, p []byte) error {
-	b.device.witness.Read(b.record, offset, len(p))
+	b.device.witness.Read(&b.record, offset, len(p))
 	return b.Buffer.Read(offset, p)
 }
 
 func (b *buffer) Write(offset int, p []byte) error {
-	b.device.witness.Write(b.record, offset, len(p))
+	b.device.witness.Write(&b.record, offset, len(p))
 	return b.Buffer.Write(offset, p)
 }
 
@@ -103,7 +103,7 @@ func (b *buffer) Release() {
 	b.released = true
 	delete(d.pages, b)
 	d.positions[b.spec.Layer] -= b.spec.Positions.Len()
-	d.witness.Release(b.record)
+	d.witness.Release(&b.record)
 	d.private += int64(b.spec.Size)
 	d.retained = append(d.retained, b)
 	d.releaseRetained()

@@ -65,15 +65,19 @@ func (c *command) Label() device.Label { return c.label }
 
 func (c *command) Dispatch(op *device.Op) error {
 	if c.inner != nil {
-		return c.inner.Dispatch(c.unwrap(op))
+		c.op = *op
+		c.unwrap(&c.op)
+		return c.inner.Dispatch(&c.op)
 	}
 	if err := op.Validate(); err != nil {
 		return err
 	}
 	c.ops = append(c.ops, *op)
 	c.withheld = append(c.withheld, false)
-	kv := &c.ops[len(c.ops)-1].KV
-	kv.Pages, kv.Open = c.keep(boundPages(op)), c.keep(op.KV.Open)
+	if len(op.KV.Pages)+len(op.KV.Open) > 0 {
+		kv := &c.ops[len(c.ops)-1].KV
+		kv.Pages, kv.Open = c.keep(boundPages(op)), c.keep(op.KV.Open)
+	}
 	return nil
 }
 
@@ -88,17 +92,17 @@ func boundPages(op *device.Op) []device.Buffer {
 	return op.KV.Pages[:max(0, min(op.PageRange().To, len(op.KV.Pages)))]
 }
 
-// unwrap is an op that is about to run, with the inner device's buffers. It is valid until the next call.
-func (c *command) unwrap(op *device.Op) *device.Op {
+// unwrap gives an op that is about to run the inner device's buffers. Its lists of
+// pages are valid until the next call.
+func (c *command) unwrap(op *device.Op) {
 	if op.Kind == device.Store {
 		noteStore(op)
 	}
-	c.op = *op
-	for _, v := range c.op.Views() {
+	for _, v := range op.Views() {
 		v.Buffer = innerBuffer(v.Buffer)
 	}
 	if len(op.KV.Pages)+len(op.KV.Open) == 0 {
-		return &c.op
+		return
 	}
 	pages := c.innerPages[:0]
 	for _, page := range op.KV.Open {
@@ -107,9 +111,20 @@ func (c *command) unwrap(op *device.Op) *device.Op {
 	for _, page := range boundPages(op) {
 		pages = append(pages, innerBuffer(page))
 	}
-	c.op.KV.Open, c.op.KV.Pages = pages[:len(op.KV.Open)], pages[len(op.KV.Open):]
+	op.KV.Open, op.KV.Pages = pages[:len(op.KV.Open)], pages[len(op.KV.Open):]
 	c.innerPages = pages
-	return &c.op
+}
+
+// passOn dispatches a recorded op, and leaves it as it was: a copy would cost more.
+func (c *command) passOn(inner device.CommandBuffer, op *device.Op) error {
+	dst, src, arg, addend, pages, open := op.Dst.Buffer, op.Src.Buffer, op.Arg.Buffer, op.Addend.Buffer, op.KV.Pages, op.KV.Open
+	c.unwrap(op)
+	if weights, ok := arg.(*buffer); ok && weights.poisoned != nil {
+		op.Arg.Buffer = weights.poisoned
+	}
+	err := inner.Dispatch(op)
+	op.Dst.Buffer, op.Src.Buffer, op.Arg.Buffer, op.Addend.Buffer, op.KV.Pages, op.KV.Open = dst, src, arg, addend, pages, open
+	return err
 }
 
 func innerBuffer(b device.Buffer) device.Buffer {
@@ -164,11 +179,7 @@ func (c *command) submit() device.CommandBuffer {
 		return nil
 	}
 	for op := range c.dispatches {
-		unwrapped := c.unwrap(op)
-		if weights, ok := op.Arg.Buffer.(*buffer); ok && weights.poisoned != nil {
-			unwrapped.Arg.Buffer = weights.poisoned
-		}
-		if err := inner.Dispatch(unwrapped); err != nil {
+		if err := c.passOn(inner, op); err != nil {
 			inner.Release()
 			c.abort(&device.Error{Domain: device.Domain, Code: device.CodeInvalidResource, Text: err.Error()})
 			return nil

@@ -98,7 +98,7 @@ func (c *command) touch(a *armed) {
 			c.device.witness.Touch(f.request, a.bit())
 			c.device.witness.Taint(&f.op, a.bit())
 			if f.page != nil {
-				c.device.witness.TaintPage(f.page.record, a.bit())
+				c.device.witness.TaintPage(&f.page.record, a.bit())
 			}
 		}
 	}

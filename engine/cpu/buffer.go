@@ -25,8 +25,10 @@ type buffer struct {
 
 	// The rest is for a [Memo]. digest is 0 until it is needed, and after a write.
 	mapped bool
-	digest uint64
-	number int
+	// private says that ops write to it, and the host cannot.
+	private bool
+	digest  uint64
+	number  int
 }
 
 func (p *processor) NewBuffer(spec device.BufferSpec) (device.Buffer, error) {
@@ -78,7 +80,7 @@ func (b *buffer) back(spec *device.BufferSpec) error {
 		if err := p.allocate(&b.block, max(spec.Size, packedSize)); err != nil {
 			return err
 		}
-		b.data = b.block.Bytes[:spec.Size]
+		b.data, b.private = b.block.Bytes[:spec.Size], true
 		if spec.Role == device.RoleKV && spec.Data == nil {
 			b.digest = uint64(spec.Size) // stands for so many zeros
 		}

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/sputter/sputter/engine/cpu/internal/arena"
 	"github.com/sputter/sputter/engine/cpu/internal/kernel"
 	"github.com/sputter/sputter/engine/cpu/internal/kv"
@@ -19,7 +21,9 @@ type program struct {
 type step struct {
 	kind device.Kind
 	// faults marks an op that reaches memory that it may not.
-	faults              bool
+	faults bool
+	// viewsPrivate marks one with a view of a KV page or of slots for experts.
+	viewsPrivate        bool
 	halves, renormalise bool
 	word                int32
 	value               float32
@@ -56,18 +60,18 @@ func (o *operand) wordRow(r int) []int32 { return o.words()[r*o.Cols:][:o.Cols] 
 
 // encode appends a valid op.
 func (p *program) encode(owner *processor, op *device.Op) {
-	p.steps = append(p.steps, step{})
+	p.steps = slices.Grow(p.steps, 1)[:len(p.steps)+1] // reset has cleared it
 	s := &p.steps[len(p.steps)-1]
 	s.kind, s.halves, s.word, s.value, s.eps = op.Kind, op.Halves, op.Word, op.Value, op.Eps
 	s.pos, s.count, s.lanes, s.renormalise, s.loaded = op.Pos, op.Count, op.Lanes, op.Renormalise, op.Data
 	s.index, s.layer = len(p.steps)-1, op.Layer
 	first := len(p.bound)
-	s.faults = !op.InBounds() || !p.bind(owner, s, op)
+	s.faults = !p.bind(owner, s, op)
 	s.pages = p.bound[first:]
 }
 
-// bind resolves an op's buffers. It fails if one is released or another
-// device's, or if the op would write to weights.
+// bind resolves an op's buffers. It fails if one is too small, released or
+// another device's, or if the op would write to weights.
 func (p *program) bind(owner *processor, s *step, op *device.Op) bool {
 	operands := s.operands()
 	for i, view := range op.Views() {
@@ -78,8 +82,14 @@ func (p *program) bind(owner *processor, s *step, op *device.Op) bool {
 		if b == nil || b.constant && (view == &op.Dst || op.Kind == device.LoadExpert) {
 			return false
 		}
-		x := extent{b, view.Offset, view.Offset + view.Size()}
-		*operands[i] = operand{x.bytes(), view.Shape, x}
+		from, to := view.Offset, view.Offset+view.Size()
+		if from < 0 || to > len(b.data) {
+			return false
+		}
+		s.viewsPrivate = s.viewsPrivate || b.private
+		o := operands[i]
+		o.buffer, o.from, o.to = b, from, to
+		o.data, o.Shape = b.data[from:to], view.Shape
 		if b.packed && view.Shape == b.matrix {
 			s.packed = b.block.Bytes
 		}
@@ -87,6 +97,9 @@ func (p *program) bind(owner *processor, s *step, op *device.Op) bool {
 	bound := op.PageRange()
 	if bound.Len() == 0 {
 		return true
+	}
+	if !op.InBounds() {
+		return false
 	}
 	s.cache.KVLayout, s.cache.Pos, s.cache.Sliding, s.cache.First = op.KV.KVLayout, op.Pos, op.Sliding, bound.From
 	s.cache.Pages = p.bindPages(owner, op.KV.Pages[bound.From:bound.To])

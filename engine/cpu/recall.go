@@ -98,12 +98,7 @@ func (s *step) pure() bool {
 	default:
 		return false
 	}
-	for _, o := range s.operands() {
-		if b := o.buffer; b != nil && !b.constant && (b.role == device.RoleKV || b.role == device.RoleExpert) {
-			return false
-		}
-	}
-	return !s.faults && !slices.ContainsFunc(s.pages, func(b *buffer) bool { return b.role != device.RoleKV })
+	return !s.faults && !s.viewsPrivate && !slices.ContainsFunc(s.pages, func(b *buffer) bool { return b.role != device.RoleKV })
 }
 
 func (s *step) forgetDigests() {
@@ -195,21 +190,21 @@ func (r *recaller) describeStep(s *step) {
 	if s.renormalise {
 		flags |= 2
 	}
-	r.words = append(r.words, pair(flags, s.pos), pair(int(math.Float32bits(s.value)), int(math.Float32bits(s.eps))))
+	words := append(r.words, pair(flags, s.pos), pair(int(math.Float32bits(s.value)), int(math.Float32bits(s.eps))))
 	for _, o := range s.operands() {
+		place, shape := uint64(o.from)<<8|uint64(o.Type), pair(o.Rows, o.Cols)
 		switch b := o.buffer; {
 		case b == nil:
-			r.words = append(r.words, 0)
-			continue
+			words = append(words, 0)
 		case !b.constant:
-			r.words = append(r.words, r.number(b), uint64(o.from))
-		case b.matrix == device.Shape{}:
-			r.words = append(r.words, maphash.Bytes(seed, o.data))
+			words = append(words, r.number(b), place, shape)
+		case len(o.data) < len(b.data) && b.matrix == device.Shape{}: // some rows of a RoPE table
+			words = append(words, maphash.Bytes(seed, o.data), uint64(o.Type), shape)
 		default:
-			r.words = append(r.words, b.contents(), uint64(o.from))
+			words = append(words, b.contents(), place, shape)
 		}
-		r.words = append(r.words, uint64(o.Type), pair(o.Rows, o.Cols))
 	}
+	r.words = words
 	if len(s.pages) > 0 {
 		r.words = append(r.words, maphash.Comparable(seed, s.cache.KVLayout), uint64(s.cache.Sliding))
 	}
@@ -229,9 +224,9 @@ func (r *recaller) number(b *buffer) uint64 {
 	return uint64(b.number + 1)
 }
 
-// contents is a hash of a matrix or a KV page, which the host cannot write to.
+// contents is a hash of weights or of a KV page, which the host cannot write to.
 func (b *buffer) contents() uint64 {
-	if b.digest == 0 && b.mapped {
+	if b.digest == 0 && b.mapped && b.matrix != (device.Shape{}) {
 		b.digest = maphash.Comparable(seed, mappedMatrix{data: &b.data[0], matrix: b.matrix})
 	} else if b.digest == 0 {
 		b.digest = maphash.Bytes(seed, b.data)

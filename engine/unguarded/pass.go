@@ -176,7 +176,7 @@ func (p *pass) encodeRows(ids device.View, output int) error {
 	logits := p.logitsView().Slice(output, f.Outputs)
 	f.Head(logits)
 	if p.label.Path != device.PathComposed {
-		f.Dispatch(ids.Rows-f.Outputs, device.Op{Kind: device.Argmax, Dst: p.picksView().Slice(output, f.Outputs), Src: logits})
+		f.Dispatch(ids.Rows-f.Outputs, &device.Op{Kind: device.Argmax, Dst: p.picksView().Slice(output, f.Outputs), Src: logits})
 	}
 	return nil
 }

@@ -27,7 +27,9 @@ const (
 // that which a result shows, in this package's types.
 type outcome struct {
 	trace.Run
-	rig       *Rig
+	rig *Rig
+	// reopened is the rig of the recovery, after a load that failed.
+	reopened  *Rig
 	purpose   purpose
 	loadError *Error
 	replies   []Reply
@@ -58,7 +60,7 @@ func (r *Runner) execute(ctx context.Context, target Target, s *Scenario, why pu
 		case err := <-done:
 			o.complete()
 			if why == judged && o.Goroutine == "" {
-				o.rig.witness.Recycle()
+				o.recycle()
 			}
 			return o, cmp.Or(ctx.Err(), err)
 		case <-patience.C:
@@ -95,6 +97,13 @@ func (o *outcome) complete() {
 	}
 }
 
+func (o *outcome) recycle() {
+	o.rig.witness.Recycle()
+	if o.reopened != nil {
+		o.reopened.witness.Recycle()
+	}
+}
+
 func setOf(firings []faultinject.Firing) (fired trace.Faults) {
 	for i, f := range firings {
 		if f.Count > 0 {
@@ -125,9 +134,9 @@ func (o *outcome) run(ctx context.Context, target Target) error {
 
 	clean := *rig.Scenario
 	clean.Faults = nil
-	reopened := rig.runner.newRig(&clean)
-	return reopened.with(ctx, target,
-		func(instance Instance) error { return o.recover(ctx, reopened, instance) },
+	o.reopened = rig.runner.newRig(&clean)
+	return o.reopened.with(ctx, target,
+		func(instance Instance) error { return o.recover(ctx, o.reopened, instance) },
 		func(failure *Error) { o.Recovery = *failed(1, failure)[0].traced() })
 }
 

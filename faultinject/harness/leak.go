@@ -32,7 +32,19 @@ func start(f func()) {
 	ownStarts.Lock()
 	defer ownStarts.Unlock()
 	ownStarts.count++
-	go f()
+	go func() {
+		growStack(0)
+		f()
+	}()
+}
+
+// growStack takes at once the stack that an engine needs. Doubling it from deep in a
+// forward pass, again and again, would copy every frame each time.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [24 << 10]byte
+	return frame[i]
 }
 
 // otherStarts counts all the other goroutines that the process has ever started. It

@@ -25,9 +25,9 @@ func (e *Encoder) Begin(cb device.CommandBuffer) {
 }
 
 // Dispatch encodes an op whose rows start at the given row of the pass.
-func (e *Encoder) Dispatch(row int, op device.Op) {
+func (e *Encoder) Dispatch(row int, op *device.Op) {
 	if e.err == nil {
-		e.op = op
+		e.op = *op
 		e.op.Layer, e.op.Row = e.layer, e.FirstRow+row
 		e.err = e.cb.Dispatch(&e.op)
 	}

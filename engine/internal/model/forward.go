@@ -36,7 +36,7 @@ type Forward struct {
 
 // Embed sets the hidden state to the embeddings of ids.
 func (f *Forward) Embed(ids device.View) {
-	f.Dispatch(0, device.Op{Kind: device.Embed, Dst: f.Activations.Hidden, Src: ids, Arg: f.tensor(arch.Embedding).weight})
+	f.Dispatch(0, &device.Op{Kind: device.Embed, Dst: f.Activations.Hidden, Src: ids, Arg: f.tensor(arch.Embedding).weight})
 	f.scale(0, f.Activations.Hidden, f.Weights.spec.EmbeddingScale)
 }
 
@@ -64,7 +64,7 @@ func (f *Forward) Layer(index int) (whole bool) {
 	}
 	f.project(row, rest.gate, rest.normed, arch.Gate)
 	f.project(row, rest.up, rest.normed, arch.Up)
-	f.Dispatch(row, device.Op{Kind: s.Activation, Dst: rest.gate, Src: rest.gate, Arg: rest.up})
+	f.Dispatch(row, &device.Op{Kind: s.Activation, Dst: rest.gate, Src: rest.gate, Arg: rest.up})
 	f.accumulate(row, &rest, rest.gate, arch.Down, arch.AfterFeedNorm)
 	return true
 }
@@ -97,11 +97,11 @@ func (f *Forward) attend(skip int) {
 	for _, seq := range f.Sequences {
 		f.rotate(row, a.query, seq)
 		f.rotate(row, a.key, seq)
-		f.Dispatch(row, device.Op{
+		f.Dispatch(row, &device.Op{
 			Kind: device.Store, Src: a.key.Slice(row, seq.Rows), Arg: a.value.Slice(row, seq.Rows),
 			Pos: seq.Pos, KV: seq.Cache.Layer(f.layer, seq.Pos),
 		})
-		f.Dispatch(row+skip, device.Op{
+		f.Dispatch(row+skip, &device.Op{
 			Kind: device.Attention, Dst: a.attended.Slice(row+skip, seq.Rows-skip), Src: a.query.Slice(row+skip, seq.Rows-skip),
 			Pos: seq.Pos + skip, KV: seq.Cache.Layer(f.layer, seq.Pos+skip), Sliding: sliding,
 		})
@@ -113,10 +113,10 @@ func (f *Forward) attend(skip int) {
 func (f *Forward) mixture(row int, a *Activations) (whole bool) {
 	f.project(row, a.router, a.normed, arch.Router)
 	if f.Weights.Slots != nil {
-		f.Dispatch(row, device.Op{Kind: device.Route, Dst: f.Routing.expect(a.chosen.Shape), Src: a.router})
+		f.Dispatch(row, &device.Op{Kind: device.Route, Dst: f.Routing.expect(a.chosen.Shape), Src: a.router})
 		return false
 	}
-	f.Dispatch(row, device.Op{Kind: device.Route, Dst: a.chosen, Src: a.router})
+	f.Dispatch(row, &device.Op{Kind: device.Route, Dst: a.chosen, Src: a.router})
 	f.experts(row, a, a.chosen)
 	f.combine(row, a, a.chosen)
 	return true
@@ -125,17 +125,17 @@ func (f *Forward) mixture(row int, a *Activations) (whole bool) {
 // experts runs each row through the matrices of the stacks that it has chosen.
 func (f *Forward) experts(row int, a *Activations, chosen device.View) {
 	multiply := func(dst, src device.View, stack arch.Role) {
-		f.Dispatch(row, device.Op{Kind: device.Experts, Dst: dst, Src: src, Arg: f.tensor(stack).weight, Addend: chosen})
+		f.Dispatch(row, &device.Op{Kind: device.Experts, Dst: dst, Src: src, Arg: f.tensor(stack).weight, Addend: chosen})
 	}
 	multiply(a.expertGate, a.normed, arch.GateExperts)
 	multiply(a.expertUp, a.normed, arch.UpExperts)
-	f.Dispatch(row, device.Op{Kind: f.Weights.spec.Activation, Dst: a.expertGate, Src: a.expertGate, Arg: a.expertUp})
+	f.Dispatch(row, &device.Op{Kind: f.Weights.spec.Activation, Dst: a.expertGate, Src: a.expertGate, Arg: a.expertUp})
 	multiply(a.expertOut, a.expertGate, arch.DownExperts)
 }
 
 // combine adds what the chosen experts gave to the hidden state.
 func (f *Forward) combine(row int, a *Activations, chosen device.View) {
-	f.Dispatch(row, device.Op{
+	f.Dispatch(row, &device.Op{
 		Kind: device.Combine, Dst: a.normed, Src: a.expertOut, Arg: a.router, Addend: chosen,
 		Renormalise: f.Weights.spec.Renormalise,
 	})

@@ -123,7 +123,7 @@ func (f *Forward) load(row int, c *Copy, receipts device.View, receipt int32) {
 	for i, role := range stacks {
 		data := f.Weights.Slots.layers[c.Layer].stored[i].Data
 		size := len(data) / f.Weights.spec.Experts
-		f.Dispatch(row, device.Op{
+		f.Dispatch(row, &device.Op{
 			Kind: device.LoadExpert, Dst: f.tensor(role).weight, Pos: c.slot, Data: data[int(c.Expert)*size:][:size],
 			Arg: receipts.Slice(i, 1), Word: receipt,
 		})

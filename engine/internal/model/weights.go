@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sputter/sputter/engine/device"
@@ -17,7 +18,7 @@ type Weights struct {
 
 	spec *arch.Spec
 	// roles has the tensors outside the layers, and then each layer's.
-	roles [][arch.Roles]parameters
+	roles [][arch.Roles]*parameters
 
 	buffers     []device.Buffer
 	size, split int64
@@ -25,12 +26,19 @@ type Weights struct {
 
 type parameters struct{ weight, bias device.View }
 
-func (w *Weights) at(layer int, role arch.Role) *parameters { return &w.roles[layer+1][role] }
+// absent stands for each tensor that a model lacks.
+var absent parameters
+
+func (w *Weights) at(layer int, role arch.Role) *parameters {
+	return cmp.Or(w.roles[layer+1][role], &absent)
+}
 
 // Upload puts the weights on a device, with room for that many experts of each
 // layer. The spec says what the buffers are for.
 func (f *File) Upload(allocate Allocator, slots int, spec device.BufferSpec) (*Weights, error) {
-	w := &Weights{spec: f.spec, roles: make([][arch.Roles]parameters, f.spec.Layers+1)}
+	w := &Weights{spec: f.spec, roles: make([][arch.Roles]*parameters, f.spec.Layers+1)}
+	w.buffers = make([]device.Buffer, 0, len(f.tensors))
+	uploaded := make([]parameters, len(f.tensors))
 	if slots < f.spec.Experts {
 		w.Slots = newSlots(f, slots)
 	}
@@ -48,6 +56,7 @@ func (f *File) Upload(allocate Allocator, slots int, spec device.BufferSpec) (*W
 		if lanes, _ := shape.Type.Block(); lanes > 1 {
 			f.source.Evict(t.stored) // the device may now have a repacked copy
 		}
+		w.roles[t.Layer+1][t.Role] = cmp.Or(w.roles[t.Layer+1][t.Role], &uploaded[i])
 		if t.Bias {
 			w.at(t.Layer, t.Role).bias = view
 		} else {
@@ -59,9 +68,10 @@ func (f *File) Upload(allocate Allocator, slots int, spec device.BufferSpec) (*W
 			layerSizes[t.Layer] += int64(buffer.Size)
 		}
 	}
-	embedding, output := w.at(device.NoLayer, arch.Embedding), w.at(device.NoLayer, arch.Output)
+	embedding, output := w.at(device.NoLayer, arch.Embedding), *w.at(device.NoLayer, arch.Output)
 	if output.weight.Buffer == nil {
 		output.weight = embedding.weight
+		w.roles[0][arch.Output] = &output
 	}
 	layerSizes[0] += int64(embedding.weight.Size())
 	layerSizes[len(layerSizes)-1] += int64(w.at(device.NoLayer, arch.OutputNorm).weight.Size() + output.weight.Size() + output.bias.Size())

@@ -35,7 +35,7 @@ func (p *Pass) encode() error {
 		more = p.encodeLayer()
 	}
 	f.FirstRow = 0
-	f.Dispatch(0, device.Op{Kind: device.Receipt, Dst: p.frame.receiptView(), Word: p.receipt})
+	f.Dispatch(0, &device.Op{Kind: device.Receipt, Dst: p.frame.receiptView(), Word: p.receipt})
 	return f.Err()
 }
 
@@ -88,7 +88,7 @@ func (p *Pass) encodeInput() {
 // The funnel has not seen that pick yet, so the device keeps a bad one away from
 // the embedding lookup.
 func (p *Pass) encodeFeed(from *Pass, output int) {
-	p.forward.Dispatch(0, device.Op{
+	p.forward.Dispatch(0, &device.Op{
 		Kind:  device.Feed,
 		Dst:   p.frame.idsView().Slice(p.next.step, 1),
 		Src:   from.frame.picksView().Slice(output, 1),
@@ -102,8 +102,8 @@ func (p *Pass) encodePicks() {
 	f, step := &p.forward, p.next.step
 	logits, row := p.frame.logitsView().Slice(step, f.Outputs), f.Activations.Hidden.Rows-f.Outputs
 	f.Head(logits)
-	f.Dispatch(row, device.Op{Kind: device.Scan, Dst: p.frame.verdictsView().Slice(step, f.Outputs), Src: logits, Word: p.stamp})
+	f.Dispatch(row, &device.Op{Kind: device.Scan, Dst: p.frame.verdictsView().Slice(step, f.Outputs), Src: logits, Word: p.stamp})
 	if !p.why.Path.Unfused {
-		f.Dispatch(row, device.Op{Kind: device.Argmax, Dst: p.frame.picksView().Slice(step, f.Outputs), Src: logits})
+		f.Dispatch(row, &device.Op{Kind: device.Argmax, Dst: p.frame.picksView().Slice(step, f.Outputs), Src: logits})
 	}
 }

@@ -39,9 +39,9 @@ func isResult(v *device.View) bool {
 }
 
 // Allocate notes an allocation, which failed unless err is nil.
-func (w *Witness) Allocate(spec *device.BufferSpec, matched, fired trace.Faults, err error) *Buffer {
+func (w *Witness) Allocate(spec *device.BufferSpec, matched, fired trace.Faults, err error) Buffer {
 	if w == nil {
-		return nil
+		return Buffer{}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -58,13 +58,10 @@ func (w *Witness) Allocate(spec *device.BufferSpec, matched, fired trace.Faults,
 	}
 	if err == nil {
 		e.Outcome = "granted"
-		if w.live == nil {
-			w.live = map[device.Role]int{}
-		}
-		w.live[spec.Role] += spec.Size
+		w.hold(spec.Role, spec.Size)
 	}
 	w.log(e)
-	return &Buffer{role: spec.Role, size: spec.Size}
+	return Buffer{role: spec.Role, size: spec.Size}
 }
 
 // Release notes that the engine gave a buffer up.
@@ -74,7 +71,23 @@ func (w *Witness) Release(b *Buffer) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.live[b.role] -= b.size
+	w.hold(b.role, -b.size)
+}
+
+// A holding is the live bytes of one role.
+type holding struct {
+	role  device.Role
+	bytes int
+}
+
+func (w *Witness) hold(role device.Role, bytes int) {
+	for i := range w.live {
+		if w.live[i].role == role {
+			w.live[i].bytes += bytes
+			return
+		}
+	}
+	w.live = append(w.live, holding{role, bytes})
 }
 
 // Write notes that the host overwrote n bytes, which are then its own to read.

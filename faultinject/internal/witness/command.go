@@ -52,10 +52,10 @@ func (w *Witness) Commit(label device.Label, ops []device.Op, matched, fired tra
 		default:
 			e.Layers.To = max(e.Layers.To, op.Layer+1)
 		}
-		c.yields = c.yields || yields(op)
 		if op.Kind == device.Store {
 			forgetTaint(op)
 		} else if isResult(&op.Dst) {
+			c.yields = c.yields || op.Kind == device.MatMul
 			dst, bytes := recordOf(op.Dst.Buffer), device.Range{From: op.Dst.Offset, To: op.Dst.Offset + op.Dst.Size()}
 			dst.forget(bytes)
 			dst.writes = append(dst.writes, write{bytes, c})

@@ -8,7 +8,6 @@ package witness
 
 import (
 	"fmt"
-	"maps"
 	"sync"
 
 	"github.com/sputter/sputter/engine/device"
@@ -28,7 +27,7 @@ type Witness struct {
 	findings trace.Findings
 	requests map[int]*request
 	everyone trace.Faults
-	live     map[device.Role]int
+	live     []holding
 	// seen is the last command buffer, in the order in which they ended, whose
 	// end the host has seen. The queue is in order, so that covers those before.
 	ended, seen int
@@ -126,7 +125,14 @@ func (w *Witness) Vocabulary() int {
 func (w *Witness) Live() map[device.Role]int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return maps.Clone(w.live)
+	if w.live == nil {
+		return nil
+	}
+	live := map[device.Role]int{}
+	for _, h := range w.live {
+		live[h.role] = h.bytes
+	}
+	return live
 }
 
 // spare has the memory of traces that are no longer needed.
