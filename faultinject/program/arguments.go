@@ -9,6 +9,7 @@ import (
 
 	"github.com/sputter/sputter/engine"
 	"github.com/sputter/sputter/faultinject/harness"
+	"github.com/sputter/sputter/faultinject/internal/spell"
 )
 
 // The placeholders.
@@ -19,6 +20,23 @@ const (
 	modelMark  = "{model}"
 	portMark   = "{port}"
 )
+
+var marks = []string{promptMark, tokensMark, windowMark, modelMark, portMark}
+
+// checkMarks refuses a mistyped placeholder, which would reach the program as text.
+// Braces within a longer argument may be a script's, and are left alone.
+func checkMarks(args []string) error {
+	for _, arg := range args {
+		value := arg[strings.LastIndexByte(arg, '=')+1:]
+		if !strings.HasPrefix(value, "{") || strings.Count(value, "}") != 1 || !strings.HasSuffix(value, "}") || slices.Contains(marks, value) {
+			continue
+		}
+		if slices.ContainsFunc(marks, func(mark string) bool { return spell.Slip(value, mark) }) {
+			return spell.Unknown("placeholder", value, marks)
+		}
+	}
+	return nil
+}
 
 // defaultWindow is {ctx} for a request that sets none, and fits in it.
 const defaultWindow = 4096

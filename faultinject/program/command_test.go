@@ -231,14 +231,17 @@ func TestWhatCannotBeExpressedIsSkippedWithItsReason(t *testing.T) {
 func TestAProgramThatCannotBeJudgedGetsAClearError(t *testing.T) {
 	t.Parallel()
 	for line, phrase := range map[string]string{
-		"no-such-program":    `"no-such-program" is not found in PATH`,
-		"./testdata":         "cannot be run",
-		"true":               "no interposer attached to true, so no fault can reach it: an interposer could not be built",
-		"toy -quirk idle":    "gave the GPU no work",
-		"toy -quirk unknown": "fails even with no fault: it exited with status 3: error: there is no such quirk",
-		"toy -quirk timed":   `two clean runs of toy differ, so none can be judged: line 1 is "loaded in`,
-		"toy -quirk flood":   "floods its output",
-		"toy -quirk endless": "was still running after 100ms with no fault",
+		"no-such-program":     `"no-such-program" is not found in PATH`,
+		"./testdata":          "cannot be run",
+		"true":                "no interposer attached to true, so no fault can reach it: an interposer could not be built",
+		"toy -p {promt}":      `unknown placeholder "{promt}": did you mean "{prompt}"?`,
+		"toy -n={MAX-TOKENS}": `did you mean "{max_tokens}"?`,
+		"toy -quirk {other}":  "there is no such quirk",
+		"toy -quirk idle":     "gave the GPU no work",
+		"toy -quirk unknown":  "fails even with no fault: it exited with status 3: error: there is no such quirk",
+		"toy -quirk timed":    `two clean runs of toy differ, so none can be judged: line 1 is "loaded in`,
+		"toy -quirk flood":    "floods its output",
+		"toy -quirk endless":  "was still running after 100ms with no fault",
 	} {
 		t.Run(line, func(t *testing.T) {
 			t.Parallel()

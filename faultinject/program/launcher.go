@@ -46,6 +46,9 @@ func newLauncher(ctx context.Context, options Options) (*launcher, error) {
 	case len(options.Args) == 0:
 		return nil, errors.New("there is no program: give it after --")
 	}
+	if err := checkMarks(options.Args[1:]); err != nil {
+		return nil, err
+	}
 	if _, err := interpose.Find(options.Args[0]); err != nil {
 		return nil, err
 	}

@@ -14,11 +14,16 @@ func Unknown(what, word string, valid []string) error {
 	word = word[:min(len(word), longest)]
 	nearest := valid[0]
 	for _, candidate := range valid[1:] {
-		if distance(word, candidate) < distance(word, nearest) {
+		if distance(strings.ToLower(word), candidate) < distance(strings.ToLower(word), nearest) {
 			nearest = candidate
 		}
 	}
 	return fmt.Errorf("unknown %s %q: did you mean %q? (valid: %s)", what, word, nearest, strings.Join(valid, ", "))
+}
+
+// Slip reports whether word is one edit from meant, letter case aside.
+func Slip(word, meant string) bool {
+	return len(word) <= longest && distance(strings.ToLower(word), meant) <= 1
 }
 
 // distance counts the insertions, deletions, substitutions and swaps of
