@@ -115,7 +115,7 @@ func (s *search) gather(target string, total int, cases iter.Seq2[explore.Case, 
 			return err
 		}
 		s.summary.Add(c)
-		s.injected = s.injected || len(c.Scenario.Faults) > 0
+		s.injected = s.injected || len(c.Scenario.Faults) > 0 && c.Result.Verdict != harness.Skipped
 		_ = bar.Add(1)
 		if target == s.programTarget() {
 			estimate.add()
@@ -233,6 +233,8 @@ func (s *search) outcome() error {
 		return errors.New("no case ran, so nothing was tested")
 	case sum.Cases() == sum.Tally.Skipped:
 		return errors.New("every case was skipped, so nothing was tested")
+	case !s.injected && s.program != nil && sum.Tally.Skipped > 0:
+		return errors.New("every case with a fault was skipped, so nothing was tested")
 	case !s.injected && s.program != nil && s.Shard.Count <= 1 && s.lacksSilent():
 		return errors.New("no fault was put into the program, so nothing was tested: skip, poison and stall need --silent")
 	case !s.injected && len(s.Kind) > 0 && s.Shard.Count <= 1:

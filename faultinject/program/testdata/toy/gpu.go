@@ -71,6 +71,10 @@ func (g *gpu) run(kernel string, value int, deadline time.Duration) (int, error)
 		return 0, errLost
 	}
 	orders := g.ask("submit " + kernel)
+	if *quirk == "unable" && len(orders) > 1 {
+		fmt.Fprintln(g.conn, "missed", orders["go"], "the work cannot be withheld")
+		return value, nil
+	}
 	if ms, err := strconv.Atoi(orders["stall"]); err == nil {
 		stall := time.Duration(ms) * time.Millisecond
 		if ms < 0 {
