@@ -190,7 +190,8 @@ func (r *recaller) describeStep(s *step) {
 	if s.renormalise {
 		flags |= 2
 	}
-	words := append(r.words, pair(flags, s.pos), pair(int(math.Float32bits(s.value)), int(math.Float32bits(s.eps))))
+	words := r.words
+	words = append(words, pair(flags, s.pos), pair(int(math.Float32bits(s.value)), int(math.Float32bits(s.eps))))
 	for _, o := range s.operands() {
 		place, shape := uint64(o.from)<<8|uint64(o.Type), pair(o.Rows, o.Cols)
 		switch b := o.buffer; {
