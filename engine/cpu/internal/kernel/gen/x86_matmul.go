@@ -228,10 +228,11 @@ func (t *panelTile) words(from, to, start, scale int) {
 		if t.paired() {
 			j = turn/2 + turn%2*4
 		}
-		// Prefetches in a burst would wait for each other.
-		for offset := turn * cacheLine; offset < t.blockBytes(); offset += 8 * cacheLine {
-			t.prefetch(t.ahead, offset, cacheLine)
-		}
+		// Prefetches in a burst would wait for each other, and out of order they
+		// would hide the stream from the processor's own prefetcher.
+		lines := (t.blockBytes() + cacheLine - 1) / cacheLine
+		first, end := turn*lines/8, (turn+1)*lines/8
+		t.prefetch(t.ahead, first*cacheLine, (end-first)*cacheLine)
 		codes := []vector{t.codes(j, 0), t.codes(j, 1)}
 		if t.wide() {
 			t.dotVNNI(j, codes, !begun && j == from)
