@@ -1,6 +1,8 @@
 // @ts-check
 // node llama.mjs MODEL PROMPT TOKENS prints what llama.cpp's Vulkan backend
-// generates. It uses the prebuilt library, and never builds or downloads one.
+// generates. It uses the prebuilt library, and never builds or downloads one:
+//
+//   npm install node-llama-cpp @node-llama-cpp/linux-x64-vulkan
 import { createRequire } from "node:module";
 
 // NODE_PATH counts only for require.
