@@ -83,7 +83,9 @@ func (f *programFlags) programTarget() string {
 }
 
 func (f *programFlags) takes(placeholder string) bool {
-	return f.program != nil && slices.ContainsFunc(f.program[1:], func(arg string) bool { return strings.Contains(arg, placeholder) })
+	return f.program != nil && slices.ContainsFunc(f.program[1:], func(arg string) bool {
+		return strings.Count(arg, placeholder) > strings.Count(arg, "$"+placeholder) // the latter is a shell's
+	})
 }
 
 func (f *programFlags) openProgram(c *console) (harness.Target, error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -45,8 +46,8 @@ type search struct {
 	summary   *report.Summary
 	explorers []*explore.Explorer
 	inputs    []string
-	// injected means that some case had a fault.
-	injected bool
+	// injected has each target that was searched, and whether a case with a fault ran on it.
+	injected map[string]bool
 }
 
 // search calls run for each target of the workloads, and then reports what ran,
@@ -64,7 +65,7 @@ func (f *searchFlags) search(c *console, command report.Command, workloads []*ha
 	if f.URL != "" {
 		return fmt.Errorf("--url injects no faults, so there is nothing to %s: start the server after --, with {port}", command)
 	}
-	s := &search{searchFlags: f, console: c, inputs: append(f.inputs(f.named, workloads), f.Baseline)}
+	s := &search{searchFlags: f, console: c, inputs: append(f.inputs(f.named, workloads), f.Baseline), injected: map[string]bool{}}
 	var err error
 	if s.summary, err = f.newSummary(c, command, s.inputs); err != nil {
 		return err
@@ -89,7 +90,7 @@ func (f *searchFlags) search(c *console, command report.Command, workloads []*ha
 		for _, kind := range f.Kind {
 			e.Kinds = append(e.Kinds, faultinject.Kind(strings.ToLower(strings.TrimSpace(kind))))
 		}
-		s.explorers = append(s.explorers, e)
+		s.explorers, s.injected[target.Name()] = append(s.explorers, e), false
 		if err = run(s, e); err != nil || s.stopped() {
 			break
 		}
@@ -115,7 +116,9 @@ func (s *search) gather(target string, total int, cases iter.Seq2[explore.Case, 
 			return err
 		}
 		s.summary.Add(c)
-		s.injected = s.injected || len(c.Scenario.Faults) > 0 && c.Result.Verdict != harness.Skipped
+		if len(c.Scenario.Faults) > 0 && c.Result.Verdict != harness.Skipped {
+			s.injected[target] = true
+		}
 		_ = bar.Add(1)
 		if target == s.programTarget() {
 			estimate.add()
@@ -226,6 +229,8 @@ func (s *search) print() error {
 }
 
 func (s *search) outcome() error {
+	injected, searched := s.injected[s.programTarget()]
+	spared := searched && !injected
 	switch sum := s.summary; {
 	case len(sum.Findings) > 0:
 		return errReported
@@ -233,13 +238,15 @@ func (s *search) outcome() error {
 		return errors.New("no case ran, so nothing was tested")
 	case sum.Cases() == sum.Tally.Skipped:
 		return errors.New("every case was skipped, so nothing was tested")
-	case !s.injected && s.program != nil && sum.Tally.Skipped > 0:
+	case spared && sum.Tally.Skipped > 0:
 		return errors.New("every case with a fault was skipped, so nothing was tested")
-	case !s.injected && s.program != nil && s.Shard.Count <= 1 && s.lacksSilent():
+	case spared && sum.Partial:
+		return errors.New("this part of the search put no fault into the program, so nothing was tested")
+	case spared && s.lacksSilent():
 		return errors.New("no fault was put into the program, so nothing was tested: skip, poison and stall need --silent")
-	case !s.injected && len(s.Kind) > 0 && s.Shard.Count <= 1:
+	case len(s.Kind) > 0 && s.Shard.Count <= 1 && !slices.Contains(slices.Collect(maps.Values(s.injected)), true):
 		return fmt.Errorf("no fault of kind %s has a site on this target, so none was tested", strings.Join(s.Kind, " or "))
-	case !s.injected && s.program != nil && s.Shard.Count <= 1:
+	case spared:
 		return errors.New("no fault was put into the program, so nothing was tested")
 	}
 	return nil

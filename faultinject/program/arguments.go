@@ -41,9 +41,11 @@ func checkMarks(args []string) error {
 // defaultWindow is {ctx} for a request that sets none, and fits in it.
 const defaultWindow = 4096
 
-// takes reports whether an argument has a placeholder.
+// takes reports whether an argument has a placeholder. After a $, it is a shell's variable.
 func (o *Options) takes(mark string) bool {
-	return len(o.Args) > 0 && slices.ContainsFunc(o.Args[1:], func(arg string) bool { return strings.Contains(arg, mark) })
+	return len(o.Args) > 0 && slices.ContainsFunc(o.Args[1:], func(arg string) bool {
+		return strings.Count(arg, mark) > strings.Count(arg, "$"+mark)
+	})
 }
 
 // arguments is the command line for one request. What a placeholder stands for is
@@ -60,7 +62,7 @@ func (l *launcher) arguments(ctx context.Context, e harness.Settings, r harness.
 			return nil, err
 		}
 	}
-	replacer := strings.NewReplacer(
+	replacer := strings.NewReplacer("${", "${",
 		promptMark, prompt, tokensMark, strconv.Itoa(r.MaxTokens), windowMark, strconv.Itoa(window(e, r)), modelMark, model, portMark, port)
 	args = slices.Clone(l.Args)
 	for i := 1; i < len(args); i++ {
