@@ -155,6 +155,7 @@ func (s *search) shrinkFindings() (unsaved error) {
 				continue
 			}
 			if f.Invariant != "" {
+				s.steady(ctx, e, f)
 				f.Shrunk = e.Shrink(ctx, f.Example, f.Invariant)
 				if err := s.confirm(e, f.Shrunk); err != nil {
 					unsaved = cmp.Or(unsaved, err)
@@ -167,6 +168,25 @@ func (s *search) shrinkFindings() (unsaved error) {
 		}
 	}
 	return unsaved
+}
+
+// steady looks for an example that happens again. An unreported fault may leave a
+// program's memory undefined, and then its output is wrong only now and then.
+func (s *search) steady(ctx context.Context, e *explore.Explorer, f *report.Finding) {
+	if e.Target.Name() != s.programTarget() || f.Example.Result.Reported || f.Invariant == harness.Liveness {
+		return
+	}
+	for _, c := range []explore.Case{f.Example, f.Latest} {
+		again, err := e.Runner.Run(ctx, e.Target, c.Scenario)
+		if err != nil {
+			return // as when time is up: the finding stands as it was found
+		}
+		if again.Violates(f.Invariant) {
+			f.Example = c
+			return
+		}
+	}
+	s.console.logger.Warn("a finding did not happen again, so its file may need several replays", "case", f.Example.Number)
 }
 
 // confirm runs a case again with no memo, unless it ran on no device of ours or the

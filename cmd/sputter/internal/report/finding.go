@@ -18,6 +18,8 @@ type Finding struct {
 	Invariant harness.Invariant
 	Count     int
 	Example   explore.Case
+	// Latest is the last case that showed it.
+	Latest explore.Case
 
 	// The caller sets the rest. Shrunk is the example cut down, if it was. File is
 	// where that is saved, if it could be, and Replay the command that runs it.
@@ -60,6 +62,7 @@ func (s *Summary) addSymptoms(c explore.Case, violations []harness.Violation) {
 			s.symptoms[key] = f
 		}
 		f.Count++
+		f.Latest = c
 		if f.Example.Result == nil && !isExample {
 			f.Example, isExample = c, true
 			s.Findings = append(s.Findings, f)

@@ -57,7 +57,8 @@ func TestLlamaCpp(t *testing.T) {
 
 	e.Silent, e.Kinds = true, []faultinject.Kind{faultinject.Skip}
 	for _, c := range sweep(t, e, 3) {
-		if c.Result.Violates(harness.Prefix) && !c.Result.Reported {
+		// Without the first submission memory is undefined, and the text is wrong only at times.
+		if c.Result.Violates(harness.Prefix) && !c.Result.Reported && c.Scenario.Faults[0].Nth > 1 {
 			shrinksToAFile(t, e, c)
 			return
 		}
