@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
+	"io"
 	"net/http"
 	"net/http/httptrace"
 	"time"
@@ -32,6 +32,7 @@ type server struct {
 
 	// process is nil for a server that was already running.
 	process *interpose.Process
+	claim   io.Closer // on its port
 	log     tail
 }
 
@@ -39,19 +40,21 @@ type server struct {
 func (l *launcher) start(ctx context.Context, s *harness.Scenario, injector *interpose.Injector, limit time.Duration) (*server, error) {
 	v := &server{launcher: l, url: l.URL, window: s.Engine.Ctx, histories: drive.Histories[message]{}}
 	if l.URL == "" {
-		port, err := freePort()
+		claim, port, err := claimPort()
 		if err != nil {
 			return nil, err
 		}
 		args, err := l.arguments(ctx, s.Engine, s.Requests[0], port)
 		if err != nil {
+			claim.Close()
 			return nil, err
 		}
-		v.url = "http://localhost:" + port
+		v.url, v.claim = "http://localhost:"+port, claim
 		v.process, err = interpose.Start(ctx, interpose.Command{
 			Args: args, Libraries: l.libraries, Serve: injector.Serve, Stdout: &v.log, Stderr: &v.log,
 		})
 		if err != nil {
+			claim.Close()
 			return nil, err
 		}
 	}
@@ -66,16 +69,6 @@ func (l *launcher) start(ctx context.Context, s *harness.Scenario, injector *int
 		return nil, cmp.Or(ctx.Err(), injector.Err(), err)
 	}
 	return v, nil
-}
-
-func freePort() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	defer listener.Close()
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	return port, err
 }
 
 // codeNotReady is the code of a server that goes on saying that it cannot serve.
@@ -187,5 +180,6 @@ func (v *server) stop() {
 	if v.process != nil {
 		v.process.Kill()
 		<-v.process.Done()
+		v.claim.Close()
 	}
 }
