@@ -40,10 +40,14 @@ func (f *flight) finish(ctx context.Context) bool {
 
 // fail poisons the members, and no one else.
 func (f *flight) fail(err error) {
-	err = classify(err)
+	f.stale = errors.Is(err, pass.ErrStale)
 	for _, m := range f.members {
-		if m.session != nil {
-			m.session.poison(err)
+		switch {
+		case m.session == nil:
+		case f.stale:
+			m.session.memory.Table.Spoil()
+		default:
+			m.session.poison(classify(err))
 		}
 	}
 }
@@ -58,11 +62,14 @@ func (s *Session) extend(picks pass.Picks) {
 
 // accept takes the stream's share of a pass that has finished.
 func (st *Stream) accept(span device.Span, picks pass.Picks) {
-	s := st.session
+	s, stale := st.session, st.flight.stale
 	st.flight, st.ahead = st.ahead, nil
 	switch {
 	case st.finish != "":
 		// The reply had ended, and this pass was only waited for to check it.
+	case stale:
+		st.admitted, st.prompt = false, slices.Concat(s.tokens[s.mark:], st.prompt)
+		s.truncate(s.mark)
 	case len(s.tokens) < span.Pos+span.Rows:
 		st.conclude(FinishError, s.fault)
 		if errors.Is(s.fault, ErrTimeout) {

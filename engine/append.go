@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"slices"
 
@@ -27,7 +28,11 @@ func (s *Session) prefill(ctx context.Context, tokens []int32) (int32, error) {
 	if err != nil {
 		return 0, err
 	}
-	return only(s.run(ctx, why, room, input{ids: rest}))
+	picks, err := s.run(ctx, why, room, input{ids: rest})
+	if errors.Is(err, pass.ErrStale) {
+		return s.prefill(ctx, tokens)
+	}
+	return only(picks, err)
 }
 
 // PrefillEmbeddings is Prefill for vectors such as an audio or image front end
@@ -134,6 +139,8 @@ func (s *Session) run(ctx context.Context, why pass.Purpose, room pass.Reservati
 		if err == nil && !f.finish(ctx) {
 			s.abandon()
 			err = ctx.Err()
+		} else if err == nil && f.stale {
+			err = pass.ErrStale
 		}
 		if err = cmp.Or(s.fault, err); err != nil {
 			s.truncate(s.mark)

@@ -11,6 +11,8 @@ import (
 type flight struct {
 	pass.Pass
 	members []member
+	// stale means that it ended in [pass.ErrStale].
+	stale bool
 }
 
 type member struct {
@@ -112,7 +114,7 @@ func (s *Session) recordPath(why pass.Purpose, path *pass.Path) {
 }
 
 func (f *flight) prepare(m *Model, why pass.Purpose, c pass.Cut) error {
-	f.members = f.members[:0]
+	f.members, f.stale = f.members[:0], false
 	return f.Prepare(m.loaded, why, c)
 }
 

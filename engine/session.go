@@ -90,14 +90,16 @@ func (s *Session) PinPrefix(ctx context.Context, tokens []int32) error {
 
 // Reset drops everything after the pin, and clears the poison. If a fault may
 // have reached the pin, Reset computes it again; should that fail, the session
-// is poisoned anew.
+// is poisoned anew. Under [Config.Audit] it always does, from what the prompt
+// cache has, since that is where pages are compared.
 func (s *Session) Reset(ctx context.Context) error {
 	if err := s.checkIdle(); err != nil {
 		return err
 	}
 	s.fault, s.last, s.private = nil, pass.Picks{}, false
 	s.truncate(min(len(s.pin), len(s.tokens)))
-	if len(s.tokens) == len(s.pin) && !s.memory.Table.Spoiled() {
+	doubted := s.memory.Table.Spoiled() || s.model.config.Audit && len(s.pin) > 0
+	if len(s.tokens) == len(s.pin) && !doubted {
 		s.advanceMark()
 		return nil
 	}

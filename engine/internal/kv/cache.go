@@ -1,6 +1,10 @@
 package kv
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/sputter/sputter/engine/device"
+)
 
 // LargestCache is the limit, in bytes, of a new pool's prompt cache.
 const LargestCache = 1 << 30
@@ -47,7 +51,22 @@ func (t *Table) Adopt(n int, tokens []int32) int {
 		t.shared++
 	}
 	t.resume(n / pagePositions)
+	t.adopted = device.Range{From: n / pagePositions, To: t.shared}
 	return t.shared*pagePositions - n
+}
+
+// TakeAdopted returns, once, the buffers that the table has from the last Adopt.
+func (t *Table) TakeAdopted() []device.Buffer {
+	var buffers []device.Buffer
+	for _, layer := range t.buffers {
+		for index := t.adopted.From; index < t.adopted.To; index++ {
+			if layer[index] != nil {
+				buffers = append(buffers, layer[index])
+			}
+		}
+	}
+	t.adopted = device.Range{}
+	return buffers
 }
 
 // Share puts the full pages that hold tokens, the start of the table, in the
@@ -66,7 +85,9 @@ func (t *Table) Share(tokens []int32) {
 		if !ok || twin != nil && pool.window == 0 || t.pages[t.shared].spoiled {
 			return
 		}
-		if twin != nil {
+		if twin != nil && pool.Audited {
+			pool.evictAll(func(pg *page) bool { return pg == twin || pg.orphaned() })
+		} else if twin != nil {
 			t.merge(twin)
 			t.shared++
 			continue
@@ -91,10 +112,10 @@ func (t *Table) Spoil() {
 	for _, pg := range t.pages {
 		pg.spoiled = true
 	}
-	t.pool.evictAll(func(pg *page) bool {
-		return pg.spoiled || pg.key.parent != nil && pg.key.parent.entry == nil
-	})
+	t.pool.evictAll(func(pg *page) bool { return pg.spoiled || pg.orphaned() })
 }
+
+func (pg *page) orphaned() bool { return pg.key.parent != nil && pg.key.parent.entry == nil }
 
 // Spoiled reports whether this table or another has spoiled one of its pages.
 func (t *Table) Spoiled() bool {

@@ -21,6 +21,10 @@ func pagesFor(n int) int { return (n + pagePositions - 1) / pagePositions }
 
 // A Pool hands out pages within a budget. It is safe for concurrent use.
 type Pool struct {
+	// Audited means that a table takes cached pages only through Adopt, after which
+	// they are checked. Set it before use.
+	Audited bool
+
 	allocate func(device.BufferSpec) (device.Buffer, error)
 	layout   device.KVLayout
 	budget   int64

@@ -13,6 +13,8 @@ type Table struct {
 	// shared counts the leading pages that have been in the prompt cache. They
 	// are full, and nothing may write to them.
 	shared int
+	// adopted is those of them that [Table.TakeAdopted] has yet to return.
+	adopted device.Range
 	// sliding lists the pages whose sliding part it holds.
 	sliding []int
 
@@ -108,7 +110,7 @@ func (t *Table) keep(pages int) {
 	}
 	t.pool.trim()
 	t.pages = slices.Delete(t.pages, pages, len(t.pages))
-	t.shared = min(t.shared, pages)
+	t.shared, t.adopted.To = min(t.shared, pages), min(t.adopted.To, pages)
 	for layer := range t.buffers {
 		t.buffers[layer] = slices.Delete(t.buffers[layer], pages, len(t.buffers[layer]))
 		t.open[layer] = t.open[layer][:pages]

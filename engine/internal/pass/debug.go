@@ -28,7 +28,7 @@ func (p *Pass) debug(outcome error) {
 		attrs = append(attrs, "error", outcome)
 	}
 	logger.Info("command buffer", attrs...)
-	if running {
+	if running || p.next == (cursor{}) {
 		return
 	}
 

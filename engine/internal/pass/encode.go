@@ -31,7 +31,12 @@ func (p *Pass) encode() error {
 	f.Weights, f.Sequences = p.model.weights, p.sequences
 	f.Routing.Buffer, f.Routing.Copies = p.frame.routing, f.Routing.Copies[:0]
 	p.selectRows()
-	for more := true; more && !p.encoded(); {
+	if len(p.adopted) > 0 {
+		if err := p.copyAdopted(); err != nil {
+			return err
+		}
+	}
+	for more := len(p.adopted) == 0; more && !p.encoded(); {
 		more = p.encodeLayer()
 	}
 	f.FirstRow = 0

@@ -19,6 +19,8 @@ type frame struct {
 	scratch, result device.Buffer
 	// routing is for streamed experts only: see [model.Routing].
 	routing device.Buffer
+	// pages is where an audit copies KV, for the host to compare.
+	pages device.Buffer
 
 	vocabulary      int
 	header          []int32 // the receipt, picks and verdicts
@@ -73,12 +75,12 @@ func (m *Model) resize(buffer *device.Buffer, spec device.BufferSpec, slack int6
 }
 
 func (f *frame) release() {
-	for _, buffer := range [...]device.Buffer{f.scratch, f.result, f.routing} {
+	for _, buffer := range [...]device.Buffer{f.scratch, f.result, f.routing, f.pages} {
 		if buffer != nil {
 			buffer.Release()
 		}
 	}
-	f.scratch, f.result, f.routing = nil, nil, nil
+	f.scratch, f.result, f.routing, f.pages = nil, nil, nil, nil
 }
 
 // clear erases the last results, so that a slot which nothing writes cannot

@@ -66,6 +66,7 @@ func Load(file *model.File, dev device.Device, config Config, why Purpose) (_ *M
 		m.device = m.audit
 	}
 	m.Pool = kv.NewPool(m.allocate, m.spec, config.KV, m.budget)
+	m.Pool.Audited = config.Audit
 	if m.weights, err = file.Upload(m.allocate, config.ExpertSlots, why.BufferSpec()); err != nil {
 		return nil, err
 	}

@@ -29,6 +29,8 @@ type Pass struct {
 	embedded bool
 	// feeder is the pass whose pick is this one's first row, if any.
 	feeder *Pass
+	// adopted is the KV from the prompt cache that an audit has yet to compare.
+	adopted []device.Buffer
 
 	forward model.Forward
 	next    cursor
@@ -45,7 +47,7 @@ func (p *Pass) Prepare(m *Model, why Purpose, c Cut) error {
 	p.model, p.why = m, Purpose{why.Phase, c.Path, why.Owner}
 	p.label = device.Label{Phase: why.Phase, Path: c.Path.Name, Spans: p.label.Spans[:0], Timeout: m.config.Timeout}
 	p.sequences, p.ids = p.sequences[:0], p.ids[:0]
-	p.outputs, p.feeder, p.next, p.ran = c.outputs, nil, cursor{}, false
+	p.outputs, p.feeder, p.adopted, p.next, p.ran = c.outputs, nil, nil, cursor{}, false
 	return p.frame.fit(m, why, c)
 }
 
@@ -55,6 +57,9 @@ func (p *Pass) Join(rows Rows, ids []int32) {
 	p.label.Spans = append(p.label.Spans, device.Span{Owner: rows.owner, Pos: seq.Pos, Rows: seq.Rows})
 	p.sequences = append(p.sequences, seq)
 	p.ids = append(p.ids, ids[:seq.Rows]...)
+	if p.model.audit != nil {
+		p.adopted = append(p.adopted, rows.table.TakeAdopted()...)
+	}
 }
 
 // FeedFrom has the device take the id of the first row from the pick of a pass
@@ -68,7 +73,7 @@ func (p *Pass) Fed(from Picks) { p.ids[0] = from.ID(0) }
 func (p *Pass) Span(member int) device.Span { return p.label.Spans[member] }
 
 // Start commits the first command buffer, on vectors if there are any. An error
-// from it or from Wait is a fault of every member.
+// from it or from Wait is a fault of every member, unless it is [ErrStale].
 func (p *Pass) Start(vectors []float32) error {
 	p.embedded = len(vectors) > 0
 	if err := p.write(vectors); err != nil {
@@ -154,6 +159,9 @@ func (p *Pass) check(ctx context.Context) (err error) {
 	}
 	if err := p.checkTwin(ctx); err != nil {
 		return err
+	}
+	if len(p.adopted) > 0 {
+		return p.compareAdopted()
 	}
 	return p.checkRouting()
 }

@@ -72,6 +72,7 @@ func (m *Model) ropeFor(n int, why Purpose) (model.Rope, error) {
 // Rows are reserved positions that have been made writable.
 type Rows struct {
 	sequence model.Sequence
+	table    *kv.Table
 	owner    device.Owner
 }
 
@@ -83,5 +84,5 @@ func (r Reservation) Open(why Purpose, pos, n int) (Rows, error) {
 	if err := r.table.Open(device.Range{From: pos, To: pos + n}, why.BufferSpec()); err != nil {
 		return Rows{}, err
 	}
-	return Rows{model.Sequence{Pos: pos, Rows: n, Cache: r.table, Rope: r.rope}, why.Owner}, nil
+	return Rows{model.Sequence{Pos: pos, Rows: n, Cache: r.table, Rope: r.rope}, r.table, why.Owner}, nil
 }
