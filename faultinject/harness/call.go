@@ -70,6 +70,7 @@ func (c *call) Start(ctx context.Context) error {
 			c.end()
 			return nil
 		}
+		c.instance.rig.witness.Pinned(c.number, len(pin))
 		prompt = prompt[len(pin):]
 	}
 	c.held = c.session.Len()

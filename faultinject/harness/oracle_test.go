@@ -320,6 +320,29 @@ request = [
 	}
 }
 
+// The old pin is computed again, and a chunk of it ends where the new prompt does.
+func TestTheLogitsOfAPinAreNotTheReplys(t *testing.T) {
+	for name, scenario := range map[string]string{
+		"after a fault": `
+faults = ['fail request=1 position=36']
+engine = { chunk = 7 }
+request = [
+	{ session = 'a', prompt = "The harbour lies at the foot of a steep hill, where the river meets the sea. The lighthouse keeper counted", max_tokens = 1 },
+	{ session = 'a', prompt_tokens = 37, pin_tokens = 36, max_tokens = 1 },
+]`,
+		"under an audit": `
+engine = { chunk = 4, audit = true }
+request = [
+	{ session = 'a', prompt_tokens = 42, pin_tokens = 41, max_tokens = 1 },
+	{ session = 'a', prompt = "The harbour lies at the foot of a steep hill, where the river meets the sea. First came the small boats,", pin_tokens = 27, max_tokens = 1 },
+]`,
+	} {
+		if result := mustJudge(t, harness.Engine(), scenario); result.Verdict != harness.Held {
+			t.Errorf("%s: %s %v, want held", name, result.Verdict, result.Violations)
+		}
+	}
+}
+
 func TestVerdicts(t *testing.T) {
 	for scenario, want := range map[string]harness.Verdict{
 		keeperRequest:                                   harness.Held,

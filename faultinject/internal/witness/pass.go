@@ -3,6 +3,7 @@ package witness
 import (
 	"encoding/binary"
 	"hash/maphash"
+	"maps"
 	"math"
 	"math/bits"
 	"slices"
@@ -21,6 +22,14 @@ func (w *Witness) Pass(request, position int) trace.Pass {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.request(request).passes[position]
+}
+
+// Pinned notes that a request's session holds only a pin of n positions. Its passes
+// past that were of an older pin, and none of its tokens comes from them.
+func (w *Witness) Pinned(request, n int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	maps.DeleteFunc(w.request(request).passes, func(position int, _ trace.Pass) bool { return position >= n })
 }
 
 // follow notes what one dispatch did, or would have done.
