@@ -343,6 +343,22 @@ request = [
 	}
 }
 
+// The stub strikes an audit's second pick, which nothing reads. The first request
+// gets further than in the clean run, on the memory that the second gave up.
+func TestMemoryThatAFaultFreesIsNoViolationOfLoad(t *testing.T) {
+	result := mustJudge(t, harness.Engine(), `
+faults = ['poison request=1', 'stub op=argmax phase=load nth=2 times=1']
+engine = { kv = 'f32', ctx = 256, default_ctx = 93, audit = true, memory = '272822B' }
+request = [
+	{ prompt = "First came the small boats, low in the water and heavy with fish. The lighthouse keeper counted the ships as they came in, and wrote the name of each one in", max_tokens = 11 },
+	{ prompt = "First came the small boats, low in the water and heavy with fish. The lighthouse keeper counted the ships as they came in, and wrote the name of each one in a green book. First came the small boats, low in the water and heavy", chat = true, max_tokens = 1, session = 'b', join_at = 6 },
+	{ prompt = "The lighthouse keeper counted the ships as they came in, and wrote the name of each one", max_tokens = 7, session = 'c', join_at = 1 },
+]`)
+	if result.Verdict != harness.Held || len(result.Requests[0].Tokens) <= len(result.Clean[0].Tokens) {
+		t.Errorf("got %s %v, want held, with a longer first reply", result.Verdict, result.Violations)
+	}
+}
+
 func TestVerdicts(t *testing.T) {
 	for scenario, want := range map[string]harness.Verdict{
 		keeperRequest:                                   harness.Held,

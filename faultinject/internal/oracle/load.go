@@ -28,14 +28,16 @@ func init() {
 }
 
 // judgeHalfLoaded holds each request to its clean run, after a load that f should
-// have failed. One that a later fault harmed says nothing of the load.
+// have failed. One that a later fault harmed says nothing of the load, and its early
+// end may change how far the others get.
 func (j *judgement) judgeHalfLoaded(f faultinject.Fault) {
 	harmsLater := func(i int) bool { return j.Faults[i].Phase != device.PhaseLoad && !j.Faults[i].Harmless(j.Deadline) }
+	retimed := slices.ContainsFunc(j.got.Fired.Indexes(), harmsLater)
 	for _, x := range j.exchanges {
 		if slices.ContainsFunc(x.touched.Indexes(), harmsLater) {
 			continue
 		}
-		if j.note(""); !same(x.clean, x.got) {
+		if j.note(""); !same(x.clean, x.got) && (!retimed || j.disturbed(x.clean, x.got) != "") {
 			j.note(fmt.Sprintf("the load reported success under %q, but request %d differs from the clean run", f, x.number))
 		}
 	}
