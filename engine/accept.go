@@ -38,16 +38,17 @@ func (f *flight) finish(ctx context.Context) bool {
 	return true
 }
 
-// fail poisons the members, and no one else.
+// fail poisons the members, and no one else. A stale pass only spoils their pages.
 func (f *flight) fail(err error) {
 	f.stale = errors.Is(err, pass.ErrStale)
+	err = classify(err)
 	for _, m := range f.members {
 		switch {
 		case m.session == nil:
 		case f.stale:
 			m.session.memory.Table.Spoil()
 		default:
-			m.session.poison(classify(err))
+			m.session.poison(err)
 		}
 	}
 }

@@ -25,12 +25,12 @@ func (p *Pass) nextAdopted() device.View {
 }
 
 func (p *Pass) copyAdopted() error {
-	spec := p.why.BufferSpec()
-	spec.Role, spec.Size = device.RoleResult, p.nextAdopted().Size()
+	part, spec := p.nextAdopted(), p.why.BufferSpec()
+	spec.Role, spec.Size = device.RoleResult, part.Size()
 	if err := p.model.resize(&p.frame.pages, spec, 0); err != nil {
 		return err
 	}
-	part := p.nextAdopted()
+	part.Buffer = p.frame.pages
 	for i := range part.Rows {
 		row := part.Slice(i, 1)
 		p.forward.Dispatch(0, &device.Op{Kind: device.Xor, Dst: row, Src: device.View{Buffer: p.adopted[i], Shape: row.Shape}})

@@ -31,13 +31,12 @@ func (p *Pass) encode() error {
 	f.Weights, f.Sequences = p.model.weights, p.sequences
 	f.Routing.Buffer, f.Routing.Copies = p.frame.routing, f.Routing.Copies[:0]
 	p.selectRows()
-	if len(p.adopted) > 0 {
-		if err := p.copyAdopted(); err != nil {
-			return err
+	if len(p.adopted) == 0 {
+		for more := true; more && !p.encoded(); {
+			more = p.encodeLayer()
 		}
-	}
-	for more := len(p.adopted) == 0; more && !p.encoded(); {
-		more = p.encodeLayer()
+	} else if err := p.copyAdopted(); err != nil {
+		return err
 	}
 	f.FirstRow = 0
 	f.Dispatch(0, &device.Op{Kind: device.Receipt, Dst: p.frame.receiptView(), Word: p.receipt})
